@@ -1,0 +1,180 @@
+//! Nodes: the machines that agents offer.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::meta::resource;
+use super::units::text_scalar;
+use super::{Resources, Timestamp, is_default};
+
+resource! {
+    /// A machine that runs allocations.
+    pub struct Node("nodes", namespaced: false) {
+        /// What its operator wants.
+        #[serde(default)]
+        spec: NodeSpec,
+        /// What is known of it. Ignored when a node is written.
+        #[serde(default)]
+        status: NodeStatus,
+    }
+}
+
+resource! {
+    /// An agent's claim to a node name. Its etcd key vanishes with the agent's lease.
+    pub struct NodeLease("nodeleases", namespaced: false) {
+        /// What the agent offers.
+        spec: NodeInfo,
+    }
+}
+
+/// What a node's operator wants.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NodeSpec {
+    /// Cordons it: nothing new is placed there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unschedulable: bool,
+    /// Moves its work away. A draining node takes nothing new either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
+}
+
+/// An order to move a node's work away.
+#[derive(Copy, Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Drain {
+    /// Whatever is left at this time is stopped.
+    pub deadline: Timestamp,
+}
+
+/// What is known of a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+#[serde(default)]
+pub struct NodeStatus {
+    /// Whether its agent holds its lease.
+    pub phase: NodePhase,
+    /// Why it is in that phase, when that is not plain.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// When its lease was found missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreachable_since: Option<Timestamp>,
+    /// When it became `Down`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub down_since: Option<Timestamp>,
+    /// How far its drain is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<DrainPhase>,
+    /// What its agent last offered.
+    pub info: NodeInfo,
+}
+
+/// Whether a node's agent holds its lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum NodePhase {
+    /// It does.
+    #[default]
+    Ready,
+    /// It does not. Nothing new is placed there, and nothing is replaced yet.
+    Unreachable,
+    /// It has not for longer than the grace period. Its work is replaced.
+    Down,
+}
+
+/// How far a drain is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum DrainPhase {
+    /// Services are moving and batch work is finishing.
+    Migrating,
+    /// Only system jobs are left, and they are stopping.
+    StoppingSystemJobs,
+    /// The agent has reported every allocation ended.
+    Complete,
+}
+
+/// What an agent found out about its machine, and was told.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeInfo {
+    /// Made at the agent's first start and kept in its data folder.
+    pub id: String,
+    /// Its datacenter.
+    pub datacenter: String,
+    /// The `host:port` at which the agent serves logs.
+    pub address: String,
+    /// What allocations may reserve in all.
+    pub capacity: Resources,
+    /// Where dynamic ports come from.
+    pub port_range: PortRange,
+    /// The state of each driver.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub drivers: BTreeMap<String, DriverStatus>,
+    /// Facts about the machine, for constraints on `attr.<name>`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, String>,
+    /// The operator's own facts, for constraints on `meta.<name>`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+}
+
+/// Whether a driver can run tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DriverStatus {
+    /// Whether it can.
+    pub available: bool,
+    /// Why not.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// A range of ports with both ends included, written `20000-32000`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PortRange {
+    first: u16,
+    last: u16,
+}
+
+impl PortRange {
+    /// Its ports, lowest first. There is at least one.
+    pub fn ports(self) -> std::ops::RangeInclusive<u16> {
+        self.first..=self.last
+    }
+}
+
+impl Default for PortRange {
+    fn default() -> Self {
+        Self { first: 20000, last: 32000 }
+    }
+}
+
+impl fmt::Display for PortRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.first, self.last)
+    }
+}
+
+impl FromStr for PortRange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('-').map(|(first, last)| (first.parse(), last.parse())) {
+            Some((Ok(first @ 1..), Ok(last))) if first <= last => Ok(Self { first, last }),
+            _ => Err(format!("{text:?} is not a port range such as 20000-32000")),
+        }
+    }
+}
+
+text_scalar!(PortRange, { "type": "string" });

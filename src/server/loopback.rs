@@ -1,0 +1,48 @@
+//! Keeps an unauthenticated listener to this machine, and away from web pages open on it.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use axum::extract::Request;
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::{HeaderValue, StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use tokio::net::TcpListener;
+
+use crate::model::Status;
+
+/// Listens on `address`, which must be a loopback one.
+pub(crate) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    if !address.ip().is_loopback() {
+        let why = "orch has no authentication yet, so it listens on loopback only, such as 127.0.0.1";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("cannot listen on {address}: {why}")));
+    }
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+}
+
+/// Middleware. A foreign `Host` means DNS rebinding, and a foreign `Origin` another site's page.
+pub(crate) async fn refuse_foreign(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let host = headers.get(HOST).and_then(parse).filter(is_loopback);
+    let same_origin =
+        |origin: &HeaderValue| parse(origin).zip(host.as_ref()).is_some_and(|(a, b)| a.authority() == b.authority());
+    let refusal = match host {
+        None => "the Host header must name a loopback address",
+        Some(_) if !headers.get_all(ORIGIN).iter().all(same_origin) => "requests from another Origin are refused",
+        Some(_) => return next.run(request).await,
+    };
+    (StatusCode::FORBIDDEN, axum::Json(Status::failure(403, "Forbidden", refusal))).into_response()
+}
+
+fn parse(header: &HeaderValue) -> Option<Uri> {
+    header.to_str().ok()?.parse().ok()
+}
+
+fn is_loopback(uri: &Uri) -> bool {
+    let host = uri.host().unwrap_or_default();
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}

@@ -1,0 +1,3 @@
+//! The controller: the HTTP API, beside the loops.
+
+pub(crate) mod loopback;

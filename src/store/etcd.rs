@@ -1,0 +1,246 @@
+//! A connection to etcd that has timeouts, moves on from a failed member and hides the key prefix.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use etcd_client::{
+    Client, Compare, CompareOp, ConnectOptions, GetOptions, KeyValue, KvClient, PutOptions, ResponseHeader, Txn, TxnOp,
+    TxnOpResponse, TxnResponse,
+};
+
+use super::StoreError;
+use crate::model::Revision;
+
+/// A watch that is catching up has no limit in bytes.
+pub(super) const LARGEST_MESSAGE: usize = i32::MAX as usize;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const BULK_TIMEOUT: Duration = Duration::from_secs(30);
+const PAGE_KEYS: i64 = 4000;
+
+/// Where a cluster's state is kept.
+#[derive(Clone, Debug)]
+pub struct EtcdConfig {
+    endpoints: Vec<String>,
+    prefix: String,
+}
+
+impl EtcdConfig {
+    /// The prefix of every key, unless another is chosen.
+    pub const DEFAULT_PREFIX: &str = "/orch/v1/";
+
+    /// The cluster under the default prefix in the etcd with these client URLs.
+    pub fn new(endpoints: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { endpoints: endpoints.into_iter().map(Into::into).collect(), prefix: Self::DEFAULT_PREFIX.into() }
+    }
+
+    /// Uses another prefix. A slash is added to its end if it has none.
+    pub fn with_prefix(self, prefix: &str) -> Self {
+        Self { prefix: format!("{}/", prefix.trim_end_matches('/')), ..self }
+    }
+}
+
+/// A key, without the prefix, and its value.
+#[derive(Clone, Debug)]
+pub(crate) struct Raw {
+    pub key: String,
+    pub value: Vec<u8>,
+    pub revision: Revision,
+    /// 0 when the key has none.
+    pub lease: i64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Etcd(Arc<Members>);
+
+struct Members {
+    /// One for each endpoint: the crate's own balancer picks dead members as gladly as live ones.
+    clients: Vec<Client>,
+    current: AtomicUsize,
+    prefix: String,
+    endpoints: String,
+}
+
+impl Etcd {
+    /// Checks the addresses; nothing is sent until the first call.
+    pub async fn connect(config: &EtcdConfig) -> Result<Self, StoreError> {
+        // etcd hangs up on pings that are under 5 s apart or sent with no stream open.
+        let options = ConnectOptions::new()
+            .with_connect_timeout(CONNECT_TIMEOUT)
+            .with_keep_alive(Duration::from_secs(10), Duration::from_secs(5))
+            .with_keep_alive_while_idle(false)
+            .with_require_leader(true);
+        let mut clients = Vec::new();
+        for endpoint in &config.endpoints {
+            let client = Client::connect([endpoint], Some(options.clone())).await;
+            clients.push(client.map_err(|error| StoreError::Unusable(format!("etcd address {endpoint:?}: {error}")))?);
+        }
+        if clients.is_empty() {
+            return Err(StoreError::Unusable("no etcd address was given".into()));
+        }
+        let current = AtomicUsize::new(fastrand::usize(..clients.len()));
+        Ok(Self(Arc::new(Members {
+            clients,
+            current,
+            prefix: config.prefix.clone(),
+            endpoints: config.endpoints.join(","),
+        })))
+    }
+
+    pub fn endpoints(&self) -> &str {
+        &self.0.endpoints
+    }
+
+    /// The key as etcd knows it.
+    pub fn full_key(&self, key: impl std::fmt::Display) -> String {
+        format!("{}{key}", self.0.prefix)
+    }
+
+    /// Holds while the key is at that revision; [`Revision::ABSENT`] asks that it not exist.
+    pub fn unchanged(&self, key: impl std::fmt::Display, revision: Revision) -> Compare {
+        Compare::mod_revision(self.full_key(key), CompareOp::Equal, revision.0)
+    }
+
+    pub fn exists(&self, key: impl std::fmt::Display) -> Compare {
+        Compare::mod_revision(self.full_key(key), CompareOp::Greater, 0)
+    }
+
+    pub fn put(&self, key: impl std::fmt::Display, value: Vec<u8>) -> TxnOp {
+        TxnOp::put(self.full_key(key), value, None)
+    }
+
+    pub fn put_leased(&self, key: impl std::fmt::Display, value: Vec<u8>, lease: i64) -> TxnOp {
+        TxnOp::put(self.full_key(key), value, Some(PutOptions::new().with_lease(lease)))
+    }
+
+    pub fn delete(&self, key: impl std::fmt::Display) -> TxnOp {
+        TxnOp::delete(self.full_key(key), None)
+    }
+
+    /// Sends a transaction once. After [`StoreError::Unavailable`] it may or may not have landed.
+    pub async fn txn(&self, txn: Txn) -> Result<TxnResponse, StoreError> {
+        self.call(CALL_TIMEOUT, async |client| kv(client).txn(txn).await).await
+    }
+
+    /// Applies `operations` if every guard holds, and gives the revision if they did.
+    pub async fn write(&self, guards: Vec<Compare>, operations: Vec<TxnOp>) -> Result<Option<Revision>, StoreError> {
+        let response = self.txn(Txn::new().when(guards).and_then(operations)).await?;
+        Ok(response.succeeded().then(|| revision_of(response.header())))
+    }
+
+    /// Reads keys linearizably, all at the one revision that is returned with them.
+    pub async fn read<const N: usize>(&self, keys: [&str; N]) -> Result<(Revision, [Option<Raw>; N]), StoreError> {
+        let txn = Txn::new().and_then(keys.map(|key| TxnOp::get(self.full_key(key), None)));
+        let response = self.call_any(CALL_TIMEOUT, |mut kv| {
+            let txn = txn.clone();
+            async move { kv.txn(txn).await }
+        });
+        let response = response.await?;
+        let mut answers = response.op_responses().into_iter();
+        let values = std::array::from_fn(|_| match answers.next() {
+            Some(TxnOpResponse::Get(mut answer)) => answer.take_kvs().pop().map(|pair| self.raw(pair)),
+            _ => None,
+        });
+        Ok((revision_of(response.header()), values))
+    }
+
+    /// Every key that starts with `prefix`, at a revision that [`Etcd::read`] gave.
+    pub async fn list(&self, prefix: &str, at: Revision) -> Result<Vec<Raw>, StoreError> {
+        let mut all = Vec::new();
+        self.scan(prefix, &after_prefix(prefix), at, |page| all.extend(page)).await?;
+        Ok(all)
+    }
+
+    /// Hands over the keys from `first` up to but not including `end`, a page at a time. etcd walks
+    /// every key up to `end` for each page, so callers cut a large range into small ones.
+    pub async fn scan(
+        &self,
+        first: &str,
+        end: &str,
+        at: Revision,
+        mut visit: impl FnMut(Vec<Raw>),
+    ) -> Result<(), StoreError> {
+        let options = GetOptions::new().with_range(self.full_key(end)).with_revision(at.0).with_limit(PAGE_KEYS);
+        let mut from = self.full_key(first).into_bytes();
+        loop {
+            let page = self.call_any(BULK_TIMEOUT, |mut kv| {
+                let (from, options) = (from.clone(), options.clone());
+                async move { kv.get(from, Some(options)).await }
+            });
+            let mut page = page.await?;
+            let pairs = page.take_kvs();
+            let next = pairs.last().filter(|_| page.more()).map(|last| [last.key(), b"\0"].concat());
+            visit(pairs.into_iter().map(|pair| self.raw(pair)).collect());
+            match next {
+                Some(next) => from = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Discards history before `revision`. That somebody else already has is no error.
+    pub async fn compact(&self, revision: Revision) -> Result<(), StoreError> {
+        match self.call(BULK_TIMEOUT, async |client| kv(client).compact(revision.0, None).await).await {
+            Ok(_) | Err(StoreError::Compacted) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Calls the current member, and moves on to the next for later calls if it does not answer.
+    pub(super) async fn call<T>(
+        &self,
+        timeout: Duration,
+        call: impl AsyncFnOnce(Client) -> Result<T, etcd_client::Error>,
+    ) -> Result<T, StoreError> {
+        let member = self.0.current.load(Ordering::Relaxed);
+        let result = match tokio::time::timeout(timeout, call(self.0.clients[member].clone())).await {
+            Ok(answer) => answer.map_err(|error| StoreError::from_etcd(error, self.endpoints())),
+            Err(_) => Err(StoreError::unavailable(self.endpoints(), format!("no answer within {timeout:?}"))),
+        };
+        if let Err(StoreError::Unavailable { .. }) = result {
+            let next = (member + 1) % self.0.clients.len();
+            // Several calls can fail on one member; only the first moves on.
+            let _ = self.0.current.compare_exchange(member, next, Ordering::Relaxed, Ordering::Relaxed);
+        }
+        result
+    }
+
+    /// Tries each member in turn, which only a read can afford.
+    async fn call_any<T, F>(&self, timeout: Duration, call: impl Fn(KvClient) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        let mut members_left = self.0.clients.len();
+        loop {
+            members_left -= 1;
+            match self.call(timeout, |client| call(kv(client))).await {
+                Err(StoreError::Unavailable { .. }) if members_left > 0 => {}
+                result => return result,
+            }
+        }
+    }
+
+    pub(super) fn relative_key(&self, key: &[u8]) -> String {
+        String::from_utf8_lossy(key.get(self.0.prefix.len()..).unwrap_or_default()).into_owned()
+    }
+
+    fn raw(&self, pair: KeyValue) -> Raw {
+        let (revision, lease) = (Revision(pair.mod_revision()), pair.lease());
+        let (key, value) = pair.into_key_value();
+        Raw { key: self.relative_key(&key), value, revision, lease }
+    }
+}
+
+fn kv(client: Client) -> KvClient {
+    client.kv_client().max_decoding_message_size(LARGEST_MESSAGE)
+}
+
+pub(super) fn revision_of(header: Option<&ResponseHeader>) -> Revision {
+    Revision(header.map_or(0, ResponseHeader::revision))
+}
+
+/// The first key after all that start with `prefix`, which ends in a slash.
+pub(super) fn after_prefix(prefix: &str) -> String {
+    format!("{}0", prefix.trim_end_matches('/'))
+}
