@@ -39,6 +39,9 @@ pub struct JobStatus {
     pub stable_version: Option<u64>,
     /// The `metadata.generation` that the rest of this status describes.
     pub observed_generation: u64,
+    /// When it became `Dead`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
     /// Counts for each group.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub groups: BTreeMap<String, GroupSummary>,
@@ -63,7 +66,7 @@ pub enum JobPhase {
     Pending,
     /// At least one of its allocations is running.
     Running,
-    /// It is stopped or has finished, and nothing of it is running.
+    /// Nothing of it is running and nothing will: it is stopped, has finished or has given up.
     Dead,
 }
 
