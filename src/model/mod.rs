@@ -1,6 +1,7 @@
 //! The resource types, with their defaults, validation and diff. No I/O and no clock.
 
 mod allocation;
+mod decode;
 mod deployment;
 mod diff;
 mod evaluation;
@@ -18,6 +19,7 @@ mod time;
 mod units;
 
 pub use allocation::*;
+pub(crate) use decode::*;
 pub use deployment::*;
 pub use diff::*;
 pub use evaluation::*;

@@ -62,7 +62,7 @@ impl Duration {
     /// No time at all.
     pub const ZERO: Self = Self(0);
     /// Keeps every deadline a date that can be written.
-    const LONGEST: Self = Self::from_secs(10 * 365 * 24 * 3600);
+    pub(crate) const LONGEST: Self = Self::from_secs(10 * 365 * 24 * 3600);
 
     /// That many milliseconds.
     pub const fn from_millis(millis: u64) -> Self {

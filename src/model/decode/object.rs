@@ -1,0 +1,96 @@
+//! Whole objects as users write them: the kind, the metadata and the spec.
+
+use schemars::JsonSchema;
+use serde_json::{Map, Value};
+
+use super::names::{self, check_label_key};
+use super::report::{Path, Report, quoted};
+use super::{Shape, decode_spec, limits, structure, typed};
+use crate::model::{API_VERSION, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource};
+
+const METADATA: Path<'static> = Path::Field(&Path::Root, "metadata");
+
+/// Checks an object that a user wrote, and drops its `status`. A job keeps its `spec` as written.
+pub(crate) fn decode_object<R: Resource + JsonSchema>(value: Value) -> Result<R, Vec<FieldError>> {
+    let mut report = Report::default();
+    let object = decode(value, &mut report);
+    report.finish(object)
+}
+
+fn decode<R: Resource + JsonSchema>(mut value: Value, report: &mut Report) -> Option<R> {
+    if let Some(written) = value.as_object_mut() {
+        written.shift_remove("status");
+    }
+    if !limits::check_written(&value, &Path::Root, report) {
+        return None;
+    }
+    let (Value::Object(mut written), Shape::Object(fields)) = (value, Shape::of::<R>()) else {
+        report.error(&Path::Root, format!("expected a {}: an object with apiVersion, kind and metadata", R::KIND));
+        return None;
+    };
+    if let Some(error) = another_kind::<R>(&written) {
+        report.error(&Path::Root.field(&error.field), error.message);
+        return None;
+    }
+    let metadata = written.entry("metadata").or_insert(Value::Null);
+    if metadata.is_null() {
+        *metadata = Value::Object(Map::new());
+    }
+
+    // A job's spec has a decoder of its own.
+    let job_spec = written.get("spec").filter(|spec| R::KIND == Job::KIND && spec.is_object());
+    let is_plain = |name: &str| job_spec.is_none() || name != "spec";
+    let plain = written.iter().filter(|(name, _)| is_plain(name));
+    let mut checked = structure::object(plain, fields.iter().filter(|f| is_plain(&f.name)), &Path::Root, report);
+    check_metadata::<R>(&typed(&checked["metadata"], &METADATA, report)?, report);
+    if let Some(spec) = job_spec {
+        decode_spec(spec, report);
+        checked["spec"] = written.swap_remove("spec")?;
+    }
+    serde_json::from_value(checked).map_err(|error| report.error(&Path::Root, error)).ok()
+}
+
+/// An object of another system or kind gets one message, not one for each of its fields.
+fn another_kind<R: Resource>(written: &Map<String, Value>) -> Option<FieldError> {
+    let text = |key: &str| written.get(key).and_then(Value::as_str).unwrap_or_default();
+    let (version, kind) = (text("apiVersion"), text("kind"));
+    if version.starts_with("batch/") {
+        let message = format!(
+            "this is a Kubernetes Job ({}); an orch job has `apiVersion: {API_VERSION}` and lists its tasks under \
+             spec.groups, with `type: batch` to run them to completion",
+            quoted(version)
+        );
+        return Some(FieldError::new("apiVersion", message));
+    }
+    let is_other = !kind.is_empty() && names::nearest(kind, [R::KIND]).is_none();
+    is_other.then(|| FieldError::new("kind", format!("expected {}, found {}", R::KIND, quoted(kind))))
+}
+
+fn check_metadata<R: Resource>(metadata: &ObjectMeta, report: &mut Report) {
+    let mut check = |path: Path, checked: Result<(), String>| {
+        if let Err(message) = checked {
+            report.error(&path, message);
+        }
+    };
+    let name = match (R::KIND, metadata.name.as_str()) {
+        (Request::KIND, "") => Ok(()),
+        (_, "") => Err("is required".into()),
+        (Namespace::KIND, name) => names::NAMESPACE.check(name),
+        (Node::KIND, name) => names::check_node_name(name),
+        (_, name) => names::JOB.check(name),
+    };
+    check(METADATA.field("name"), name);
+    let namespace = match metadata.namespace.as_str() {
+        "" => Ok(()),
+        namespace if R::NAMESPACED => names::NAMESPACE.check(namespace),
+        _ => Err(format!("a {} is not in a namespace", R::KIND)),
+    };
+    check(METADATA.field("namespace"), namespace);
+    for (key, value) in &metadata.labels {
+        let value = if value.is_empty() { Ok(()) } else { names::PART.check(value) };
+        check(METADATA.field("labels").field(key), check_label_key(key).and(value));
+    }
+    for key in metadata.annotations.keys() {
+        check(METADATA.field("annotations").field(key), check_label_key(key));
+    }
+}
