@@ -1,1 +1,139 @@
 //! Job files to objects, and objects to YAML. No I/O and no clock.
+
+mod encoding;
+mod json;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod yaml_output;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub(crate) use yaml_output::to_yaml;
+
+use crate::model::{FieldError, Job, Namespace, Resource, Shape, decode_object, nearest, printable};
+use tree::{Content, Node};
+
+/// The largest file. A reader needs to take only one byte more for [`read`] to refuse it.
+pub(crate) const MAX_FILE_BYTES: usize = 8 << 20;
+
+/// One checked object, and where it starts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Document {
+    pub object: Object,
+    pub file: String,
+    pub line: usize,
+}
+
+/// The kinds that a file may hold.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are jobs")]
+pub(crate) enum Object {
+    Job(Job),
+    Namespace(Namespace),
+}
+
+/// One mistake in a file, shown as `FILE:LINE: PATH: message`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ManifestError {
+    pub file: String,
+    pub line: usize,
+    pub error: FieldError,
+}
+
+impl fmt::Display for ManifestError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file.replace(char::is_control, "?"), self.line, self.error)
+    }
+}
+
+impl std::error::Error for ManifestError {}
+
+/// A mistake whose file is not yet named.
+#[derive(Debug)]
+struct Fault {
+    line: usize,
+    error: FieldError,
+}
+
+impl Fault {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, error: FieldError::new("", message) }
+    }
+}
+
+/// Reads every object in a YAML or JSON file, or gives every mistake in it, in the order of their lines.
+pub(crate) fn read(file_name: &str, bytes: &[u8]) -> Result<Vec<Document>, Vec<ManifestError>> {
+    let (roots, faults) = syntax::parse(file_name, bytes);
+    let mut reader = Reader { file: file_name, documents: Vec::new(), faults, seen: BTreeMap::new() };
+    for root in &roots {
+        reader.node(root);
+    }
+    if reader.faults.is_empty() {
+        return Ok(reader.documents);
+    }
+    reader.faults.sort_by_key(|fault| fault.line);
+    let name_file = |Fault { line, error }| ManifestError { file: file_name.to_owned(), line, error };
+    Err(reader.faults.into_iter().map(name_file).collect())
+}
+
+/// Past this many, a file is something other than a job file, and the rest is not looked at.
+const MAX_FAULTS: usize = 1000;
+
+const LIST_KINDS: [&str; 3] = ["List", "JobList", "NamespaceList"];
+const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "items"];
+
+struct Reader<'a> {
+    file: &'a str,
+    documents: Vec<Document>,
+    faults: Vec<Fault>,
+    /// The line of each object, by kind, namespace and name.
+    seen: BTreeMap<(&'static str, String, String), usize>,
+}
+
+impl Reader<'_> {
+    fn node(&mut self, node: &Node) {
+        let kind = node.get("kind").and_then(Node::text).unwrap_or_default();
+        match &*node.content {
+            _ if node.is_null() || self.faults.len() >= MAX_FAULTS => {}
+            Content::List(items) => items.iter().for_each(|item| self.node(item)),
+            Content::Map(entries) if LIST_KINDS.contains(&kind) => {
+                for entry in entries.iter().filter(|entry| !LIST_FIELDS.contains(&entry.key.as_str())) {
+                    let message = format!("unknown field; a list has {}", LIST_FIELDS.join(", "));
+                    self.refuse(node, FieldError::new(printable(&entry.key), message));
+                }
+                node.get("items").into_iter().for_each(|items| self.node(items));
+            }
+            _ if kind.is_empty() && node.get("Job").or(node.get("TaskGroups")).is_some() => {
+                self.refuse(node, FieldError::new("", syntax::NOMAD_FILE));
+            }
+            _ => match nearest(kind, [Job::KIND, Namespace::KIND]) {
+                Some(Namespace::KIND) => self.object(node, Object::Namespace),
+                None if !kind.is_empty() => {
+                    let message = format!("a file can hold a Job or a Namespace, not a {}", printable(kind));
+                    self.refuse(node, FieldError::new("kind", message));
+                }
+                _ => self.object(node, Object::Job),
+            },
+        }
+    }
+
+    fn object<R: Resource + schemars::JsonSchema>(&mut self, node: &Node, wrap: fn(R) -> Object) {
+        let object: R = match decode_object(node.to_json(Shape::of::<R>())) {
+            Ok(object) => object,
+            Err(errors) => return errors.into_iter().for_each(|error| self.refuse(node, error)),
+        };
+        let metadata = object.metadata();
+        if let Some(line) = self.seen.insert((R::KIND, metadata.namespace.clone(), metadata.name.clone()), node.line) {
+            let message = format!("the {} at line {line} is named {:?} too", R::KIND, metadata.name);
+            self.refuse(node, FieldError::new("metadata.name", message));
+        }
+        self.documents.push(Document { object: wrap(object), file: self.file.to_owned(), line: node.line });
+    }
+
+    fn refuse(&mut self, node: &Node, error: FieldError) {
+        self.faults.push(Fault { line: node.line_of(&error.field).unwrap_or(node.line), error });
+    }
+}

@@ -139,6 +139,9 @@ fn mismatch(value: &Value, shape: &Shape) -> String {
         _ => value.to_string(),
     };
     let hint = match (shape, value) {
+        (_, Value::Array(items)) if matches!(items.as_slice(), [Value::Array(_)]) => {
+            "; is there a [[ placeholder ]] that was not rendered?"
+        }
         (Shape::Text, Value::Null | Value::Number(_) | Value::Bool(_)) => "; put it in quotes",
         (Shape::Integer { .. }, Value::String(text)) if text.parse::<u64>().is_ok() => {
             "; write it without quotes or leading zeros"

@@ -1,0 +1,43 @@
+//! JSON as parser events. YAML parsers refuse some JSON, such as surrogate pairs and certain tabs.
+
+use saphyr_parser::{Event, ScalarStyle};
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
+
+use super::Fault;
+
+/// Checks that `text` is JSON values, one after another.
+pub(super) fn check(text: &str) -> Result<(), Fault> {
+    let error = Deserializer::from_str(text).into_iter::<IgnoredAny>().find_map(Result::err);
+    error.map_or(Ok(()), |error| Err(Fault::new(error.line(), format!("not valid JSON: {error}"))))
+}
+
+/// Gives each event of checked JSON, with its line. Numbers stay as they were typed.
+pub(super) fn events(text: &str, mut take: impl FnMut(Event, usize) -> Result<(), Fault>) -> Result<(), Fault> {
+    let (mut rest, mut line) = (text, 1);
+    while let Some(first) = rest.bytes().next() {
+        let mut length = 1;
+        match first {
+            b'\n' => line += 1,
+            b' ' | b'\t' | b',' | b':' => {}
+            b'{' => take(Event::MappingStart(0, None), line)?,
+            b'}' => take(Event::MappingEnd, line)?,
+            b'[' => take(Event::SequenceStart(0, None), line)?,
+            b']' => take(Event::SequenceEnd, line)?,
+            b'"' => {
+                let mut strings = Deserializer::from_str(rest).into_iter::<String>();
+                let Some(Ok(string)) = strings.next() else {
+                    return Err(Fault::new(line, "not valid JSON: a string has half of a surrogate pair"));
+                };
+                length = strings.byte_offset();
+                take(Event::Scalar(string.into(), ScalarStyle::DoubleQuoted, 0, None), line)?;
+            }
+            _ => {
+                length = rest.find(|c| "\n \t,:{}[]\"".contains(c)).unwrap_or(rest.len());
+                take(Event::Scalar(rest[..length].into(), ScalarStyle::Plain, 0, None), line)?;
+            }
+        }
+        rest = &rest[length..];
+    }
+    Ok(())
+}
