@@ -1,1 +1,125 @@
-//! The `orchctl` command.
+//! `orchctl`.
+
+mod apply;
+mod columns;
+mod describe;
+mod diff;
+mod doctor;
+mod files;
+mod get;
+mod history;
+mod kind;
+mod logs;
+mod node;
+mod output;
+mod remove;
+mod rollout;
+mod session;
+mod table;
+mod text;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::client::Client;
+use output::Exit;
+use session::Session;
+
+/// Runs and inspects jobs on an orch cluster.
+#[derive(Parser)]
+#[command(name = "orchctl", version)]
+struct Cli {
+    /// The address of a controller
+    #[arg(short, long, global = true, env = "ORCH_SERVER", default_value = "http://127.0.0.1:7646")]
+    #[arg(value_name = "URL", help_heading = "Global options")]
+    server: String,
+    /// The namespace to work in [default: default]
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    namespace: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create or update the jobs and namespaces in files
+    Apply(apply::Apply),
+    /// Show what applying files would change, and what the scheduler would do
+    Diff(files::Files),
+    /// Check files without a server
+    Validate(files::Files),
+    /// List objects, or print them as YAML or JSON
+    Get(get::Get),
+    /// Show an object in full, starting with why it is not running
+    Describe(describe::Describe),
+    /// Print a task's output
+    Logs(logs::Logs),
+    /// Stop a job and keep its history, or stop an allocation and have it replaced
+    Stop(remove::Stop),
+    /// Delete a job with its history, a node or a namespace
+    Delete(remove::Delete),
+    /// Follow, steer and undo a job's rollouts
+    #[command(subcommand)]
+    Rollout(rollout::Rollout),
+    /// Set a group's count without making a version
+    Scale(rollout::Scale),
+    /// Place nothing new on a node
+    Cordon(node::Nodes),
+    /// Let a node take work again, and call off its drain
+    Uncordon(node::Nodes),
+    /// Move a node's work away, and wait until its processes are gone
+    Drain(node::DrainNode),
+    /// Collect everything that has finished, whatever its age
+    Gc,
+    /// Check the cluster's invariants
+    Doctor,
+}
+
+/// Runs `orchctl` with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // `diff` keeps 1 for "there are differences".
+    let failure = if matches!(cli.command, Command::Diff(_)) { 2 } else { 1 };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))) {
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Differences) => ExitCode::from(1),
+        Ok(Exit::Failure) => ExitCode::from(failure),
+        Err(error) => {
+            output::report(&error);
+            ExitCode::from(failure)
+        }
+    }
+}
+
+async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
+    let session = || Client::new(&server).map(|client| Session::new(client, namespace.clone()));
+    match command {
+        Command::Apply(apply) => apply.run(&session()?).await,
+        Command::Diff(files) => apply::diff(&session()?, &files).await,
+        Command::Validate(files) => files.validate(namespace.as_deref()),
+        Command::Get(get) => get.run(&session()?).await,
+        Command::Describe(describe) => describe.run(&session()?).await,
+        Command::Logs(logs) => logs.run(&session()?).await,
+        Command::Stop(stop) => stop.run(&session()?).await,
+        Command::Delete(delete) => delete.run(&session()?).await,
+        Command::Rollout(rollout) => rollout.run(&session()?).await,
+        Command::Scale(scale) => scale.run(&session()?).await,
+        Command::Cordon(nodes) => nodes.cordon(&session()?).await,
+        Command::Uncordon(nodes) => nodes.uncordon(&session()?).await,
+        Command::Drain(drain) => drain.run(&session()?).await,
+        Command::Gc => remove::collect_garbage(&session()?).await,
+        Command::Doctor => doctor::run(&session()?).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_arguments_do_not_contradict_each_other() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

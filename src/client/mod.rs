@@ -1,1 +1,87 @@
 //! A typed client for the HTTP API.
+//!
+//! ```no_run
+//! use orch::client::{Client, Query};
+//! use orch::model::Allocation;
+//!
+//! # async fn example() -> Result<(), orch::client::Error> {
+//! let client = Client::new("http://127.0.0.1:7646")?;
+//! let query = Query::namespace("default").field("spec.jobRef.name", "web");
+//! for allocation in client.list::<Allocation>(&query).await?.items {
+//!     println!("{} is on {}", allocation.metadata.name, allocation.spec.node_name);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod error;
+mod http;
+mod operations;
+mod query;
+mod watch;
+
+use reqwest::{Method, Url};
+
+pub use error::Error;
+pub use operations::{JobWrite, LogOptions};
+pub use query::Query;
+pub use watch::{Update, WatchEvent};
+
+use crate::model::{List, Resource, Status};
+
+/// A connection to one controller. Clones share their connections.
+///
+/// It uses no proxy, and a call to a server that is down or silent fails within seconds.
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+}
+
+impl Client {
+    /// Reads one object. Kinds that have no namespace ignore `namespace`.
+    pub async fn get<R: Resource>(&self, namespace: &str, name: &str) -> Result<R, Error> {
+        self.call(self.http.get(self.object_url::<R>(namespace, name)?)).await
+    }
+
+    /// Like [`get`](Self::get), with `None` for an object that does not exist.
+    pub async fn find<R: Resource>(&self, namespace: &str, name: &str) -> Result<Option<R>, Error> {
+        match self.get(namespace, name).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Reads every object that matches.
+    pub async fn list<R: Resource>(&self, query: &Query) -> Result<List<R>, Error> {
+        self.call(self.select::<R>(query)?).await
+    }
+
+    /// Creates an object, and returns it as it was stored.
+    pub async fn create<R: Resource>(&self, object: &R) -> Result<R, Error> {
+        let url = self.collection_url::<R>(Some(namespace_of(object)))?;
+        self.call(self.http.post(url).json(object)).await
+    }
+
+    /// Replaces an object. If it carries a `resourceVersion` and was written since, the answer is 409.
+    pub async fn update<R: Resource>(&self, object: &R) -> Result<R, Error> {
+        let url = self.object_url::<R>(namespace_of(object), &object.metadata().name)?;
+        self.call(self.http.put(url).json(object)).await
+    }
+
+    /// Deletes an object. Kinds that have no namespace ignore `namespace`.
+    pub async fn delete<R: Resource>(&self, namespace: &str, name: &str) -> Result<Status, Error> {
+        self.call(self.http.request(Method::DELETE, self.object_url::<R>(namespace, name)?)).await
+    }
+
+    fn select<R: Resource>(&self, query: &Query) -> Result<reqwest::RequestBuilder, Error> {
+        Ok(self.http.get(self.collection_url::<R>(query.namespace.as_deref())?).query(&query.parameters()))
+    }
+}
+
+fn namespace_of<R: Resource>(object: &R) -> &str {
+    match object.metadata().namespace.as_str() {
+        "" => crate::model::DEFAULT_NAMESPACE,
+        namespace => namespace,
+    }
+}

@@ -1,0 +1,246 @@
+//! Each kind's columns in a table.
+
+use std::cmp::Ordering;
+
+use super::table::row;
+use super::text::{self, age, joined, or_none, pairs, short_id, word, yes_or_no};
+use crate::model::{
+    Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec, JobVersion,
+    Namespace, Node, Request, Resource, Role,
+};
+
+pub(super) trait Columns: Resource {
+    const HEADINGS: &'static str;
+    /// What `-o wide` adds.
+    const WIDE_HEADINGS: &'static str;
+
+    /// The cells under both sets of headings.
+    fn cells(&self) -> Vec<String>;
+
+    /// The order of rows in a table. Ties keep the server's order, which is by namespace and name.
+    fn order(&self, _other: &Self) -> Ordering {
+        Ordering::Equal
+    }
+
+    fn row(&self, wide: bool) -> Vec<String> {
+        let mut cells = self.cells();
+        if !wide {
+            cells.truncate(Self::HEADINGS.split(' ').count());
+        }
+        cells
+    }
+}
+
+fn by_time<R: Resource>(one: &R, other: &R) -> Ordering {
+    let key = |object: &R| (object.metadata().creation_timestamp, object.metadata().resource_version);
+    key(one).cmp(&key(other))
+}
+
+impl Columns for Job {
+    const HEADINGS: &'static str = "NAME TYPE STATUS READY VERSION STABLE AGE";
+    const WIDE_HEADINGS: &'static str = "GROUPS LABELS MESSAGE";
+
+    fn cells(&self) -> Vec<String> {
+        let (meta, status) = (&self.metadata, self.status.clone().unwrap_or_default());
+        let spec = JobSpec::decode(&self.spec).ok();
+        let batch = spec.as_ref().is_some_and(|spec| spec.job_type.runs_to_completion());
+        let sum = |count: fn(&GroupSummary) -> u32| status.groups.values().map(count).sum::<u32>();
+        let ready = if batch { sum(|group| group.complete) } else { sum(|group| group.healthy) };
+        row![
+            meta.name,
+            or_none(spec.as_ref().map(|spec| spec.job_type)),
+            job_state(self, spec.as_ref()),
+            format!("{ready}/{}", sum(|group| group.desired)),
+            status.version,
+            if batch { "-" } else { yes_or_no(status.stable) },
+            age(meta.creation_timestamp),
+            or_none(spec.map(|spec| joined(spec.groups.iter().map(|group| &group.name), ","))),
+            pairs(&meta.labels),
+            status.message,
+        ]
+    }
+}
+
+/// The phase, and how a job came to be dead: `Dead,Complete`.
+pub(super) fn job_state(job: &Job, spec: Option<&JobSpec>) -> String {
+    let Some(status) = &job.status else { return text::NONE.to_owned() };
+    let stopped = spec.is_some_and(|spec| spec.stopped).then_some("Stopped");
+    match stopped.or_else(|| ["Complete", "Failed"].into_iter().find(|condition| status.is(condition))) {
+        Some(how) => format!("{:?},{how}", status.phase),
+        None => word(status.phase),
+    }
+}
+
+impl Columns for JobVersion {
+    const HEADINGS: &'static str = "NAME JOB VERSION CAUSE AGE";
+    const WIDE_HEADINGS: &'static str = "CREATED";
+
+    fn cells(&self) -> Vec<String> {
+        let (job, created) = (&self.spec.job_ref, self.metadata.creation_timestamp);
+        row![self.metadata.name, job.name, job.version, version_cause(self), age(created), created]
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        let key = |it: &Self| (it.metadata.namespace.clone(), it.spec.job_ref.name.clone(), it.spec.job_ref.version);
+        key(self).cmp(&key(other))
+    }
+}
+
+pub(super) fn version_cause(version: &JobVersion) -> String {
+    match version.spec.restores {
+        Some(restored) => format!("{:?} to {restored}", version.spec.cause),
+        None if version.spec.job.stopped => format!("{:?} (stopped)", version.spec.cause),
+        None => word(version.spec.cause),
+    }
+}
+
+impl Columns for Allocation {
+    const HEADINGS: &'static str = "ID JOB SLOT VERSION NODE DESIRED STATUS HEALTH RESTARTS PORTS AGE";
+    const WIDE_HEADINGS: &'static str = "NAME CPU MEMORY CAUSE MESSAGE";
+
+    fn cells(&self) -> Vec<String> {
+        let (spec, status) = (&self.spec, self.status.clone().unwrap_or_default());
+        let role = if spec.role == Role::Primary { String::new() } else { format!(",{:?}", spec.role) };
+        row![
+            short_id(&self.metadata.name),
+            spec.job_ref.name,
+            format!("{}[{}]", spec.group, spec.index),
+            spec.job_ref.version,
+            spec.node_name,
+            format!("{:?}{role}", spec.desired),
+            word(status.phase),
+            if status.phase.is_terminal() { "-".to_owned() } else { word(status.health) },
+            status.tasks.values().map(|task| u64::from(task.restarts)).sum::<u64>(),
+            pairs(&spec.ports),
+            age(self.metadata.creation_timestamp),
+            self.metadata.name,
+            spec.resources.cpu,
+            spec.resources.memory,
+            word(spec.cause.reason),
+            status.message,
+        ]
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        fn slot(it: &Allocation) -> (&str, &str, &str, u32) {
+            (&it.metadata.namespace, &it.spec.job_ref.name, &it.spec.group, it.spec.index)
+        }
+        slot(self).cmp(&slot(other)).then(self.metadata.creation_timestamp.cmp(&other.metadata.creation_timestamp))
+    }
+}
+
+impl Columns for Deployment {
+    const HEADINGS: &'static str = "ID JOB VERSION STATUS UPDATED HEALTHY AGE MESSAGE";
+    const WIDE_HEADINGS: &'static str = "NAME";
+
+    fn cells(&self) -> Vec<String> {
+        let sum = |count: fn(&GroupProgress) -> u32| self.status.groups.values().map(count).sum::<u32>();
+        row![
+            short_id(&self.metadata.name),
+            self.spec.job_ref.name,
+            self.spec.job_ref.version,
+            word(self.status.phase),
+            format!("{}/{}", sum(|group| group.updated), sum(|group| group.desired)),
+            sum(|group| group.healthy),
+            age(self.metadata.creation_timestamp),
+            self.status.message,
+            self.metadata.name,
+        ]
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        by_time(self, other)
+    }
+}
+
+impl Columns for Evaluation {
+    const HEADINGS: &'static str = "ID JOB VERSION TRIGGER STATUS AGE OUTCOME";
+    const WIDE_HEADINGS: &'static str = "NAME";
+
+    fn cells(&self) -> Vec<String> {
+        let plan = self.status.plan.iter().map(|(group, counts)| format!("{group}: {}", text::plan(counts)));
+        let unplaced = self.status.unplaced.iter().map(|(group, why)| format!("{group}: {why}"));
+        row![
+            short_id(&self.metadata.name),
+            self.spec.job_ref.name,
+            self.spec.job_ref.version,
+            self.spec.triggered_by,
+            word(self.status.phase),
+            age(self.metadata.creation_timestamp),
+            joined(plan.chain(unplaced), "; "),
+            self.metadata.name,
+        ]
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        by_time(self, other)
+    }
+}
+
+impl Columns for Event {
+    const HEADINGS: &'static str = "AGE TYPE REASON OBJECT MESSAGE";
+    const WIDE_HEADINGS: &'static str = "TIME NAME";
+
+    fn cells(&self) -> Vec<String> {
+        let (spec, time) = (&self.spec, self.metadata.creation_timestamp);
+        let object = format!("{}/{}", spec.regarding.kind.to_lowercase(), spec.regarding.name);
+        row![age(time), word(spec.event_type), spec.reason, object, spec.message, time, self.metadata.name]
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        by_time(self, other)
+    }
+}
+
+impl Columns for Request {
+    const HEADINGS: &'static str = "ID ACTION TARGET AGE";
+    const WIDE_HEADINGS: &'static str = "NAME";
+
+    fn cells(&self) -> Vec<String> {
+        let (meta, spec) = (&self.metadata, &self.spec);
+        let target = or_none(spec.allocation.as_deref().map(short_id).or(spec.job.as_deref()));
+        row![short_id(&meta.name), word(spec.action), target, age(meta.creation_timestamp), meta.name]
+    }
+}
+
+impl Columns for Node {
+    const HEADINGS: &'static str = "NAME STATUS DATACENTER DRIVERS CPU MEMORY AGE";
+    const WIDE_HEADINGS: &'static str = "ADDRESS LABELS MESSAGE";
+
+    fn cells(&self) -> Vec<String> {
+        let info = &self.status.info;
+        let drivers = joined(info.drivers.iter().filter(|(_, driver)| driver.available).map(|(name, _)| name), ",");
+        row![
+            self.metadata.name,
+            node_state(self),
+            info.datacenter,
+            or_none((!drivers.is_empty()).then_some(drivers)),
+            info.capacity.cpu,
+            text::memory(info.capacity.memory),
+            age(self.metadata.creation_timestamp),
+            info.address,
+            pairs(&self.metadata.labels),
+            self.status.message,
+        ]
+    }
+}
+
+/// The phase, and why the node takes no work: `Ready,Draining`.
+pub(super) fn node_state(node: &Node) -> String {
+    let restriction = match (node.spec.drain, node.status.drain) {
+        (Some(_), Some(DrainPhase::Complete)) => ",Drained",
+        (Some(_), _) => ",Draining",
+        _ if node.spec.unschedulable => ",Cordoned",
+        _ => "",
+    };
+    format!("{:?}{restriction}", node.status.phase)
+}
+
+impl Columns for Namespace {
+    const HEADINGS: &'static str = "NAME AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        row![self.metadata.name, age(self.metadata.creation_timestamp), pairs(&self.metadata.labels)]
+    }
+}

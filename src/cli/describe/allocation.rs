@@ -1,0 +1,65 @@
+//! Describing an allocation.
+
+use anyhow::Result;
+
+use super::Page;
+use crate::cli::session::Session;
+use crate::cli::table::row;
+use crate::cli::text::{self, age, moment, or_none, pairs, with_detail, word, yes_or_no};
+use crate::model::{Allocation, AllocationPhase, Node, NodePhase};
+
+pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
+    let Allocation { metadata, spec, status, .. } = session.resolve(name).await?;
+    let status = status.unwrap_or_default();
+    let node_trouble = match session.client.find::<Node>("", &spec.node_name).await?.map(|node| node.status.phase) {
+        None => Some("gone"),
+        Some(NodePhase::Down) => Some("down"),
+        Some(NodePhase::Unreachable) => Some("unreachable"),
+        Some(NodePhase::Ready) => None,
+    };
+
+    let ended_by_itself = matches!(status.phase, AllocationPhase::Complete | AllocationPhase::Failed);
+    let failing = status.checks.iter().filter(|check| !check.passing && !status.phase.is_terminal());
+    let reasons = [status.message.clone()]
+        .into_iter()
+        .chain(node_trouble.filter(|_| !ended_by_itself).map(|how| format!("node {} is {how}", spec.node_name)))
+        .chain(spec.stop.as_ref().map(|stop| format!("asked to stop ({})", text::cause(&stop.cause))))
+        .chain(
+            failing
+                .filter(|check| !status.message.contains(&check.name))
+                .map(|check| with_detail(format!("check {} fails", check.name), &check.output)),
+        );
+    let mut page = Page::new(&metadata, word(status.phase), reasons);
+    page.job_ref(session, &spec.job_ref).await?;
+    page.field("Slot", format!("{}[{}], {:?}", spec.group, spec.index, spec.role));
+    let remark = node_trouble.map(|how| format!(" (the node is {how})")).unwrap_or_default();
+    page.field("Node", format!("{}{remark}", spec.node_name));
+    page.field("Desired", word(spec.desired));
+    page.optional("Health", (!status.phase.is_terminal()).then(|| word(status.health)));
+    page.field("Reserved", format!("{} CPU, {} memory", spec.resources.cpu, spec.resources.memory));
+    page.field("Ports", pairs(&spec.ports));
+    page.field("Cause", text::cause(&spec.cause));
+    page.optional("Replaces", spec.replaces.as_ref());
+    page.optional(
+        "Follows",
+        spec.retries.as_ref().map(|it| text::counted(it.in_a_row as usize, "failure") + " in a row"),
+    );
+    page.optional("Stop cause", spec.stop.as_ref().map(|stop| text::cause(&stop.cause)));
+    page.optional("Stop asked", spec.stop.as_ref().map(|stop| moment(stop.at)));
+    page.optional("Disconnected", spec.disconnected_at.map(moment));
+    page.optional("Finished", status.finished_at.map(moment));
+
+    let tasks = status.tasks.iter().map(|(name, task)| {
+        let started = or_none(task.started_at.map(|time| age(time) + " ago"));
+        row![name, word(task.state), task.restarts, or_none(task.pid), started, or_none(task.exit_code)]
+    });
+    page.section("Tasks", "NAME STATE RESTARTS PID STARTED LAST-EXIT", tasks);
+    let checks = status.checks.iter().map(|check| row![check.name, yes_or_no(check.passing), check.output]);
+    page.section("Checks", "NAME PASSING LAST-ANSWER", checks);
+    let mut events: Vec<_> =
+        status.tasks.iter().flat_map(|(name, task)| task.events.iter().map(move |event| (name, event))).collect();
+    events.sort_by_key(|(_, event)| event.time);
+    let events = events.iter().map(|(task, event)| row![age(event.time), task, event.reason, event.message]);
+    page.section("Events", "AGE TASK REASON MESSAGE", events);
+    Ok(page)
+}

@@ -1,0 +1,149 @@
+//! `describe`: one object in full, starting with why it is not running.
+
+mod allocation;
+mod job;
+mod node;
+
+use std::fmt::Display;
+
+use anyhow::{Result, bail};
+
+use super::columns::Columns;
+use super::get::regarding;
+use super::kind::{self, Kind, Target, with_type};
+use super::output::{self, Exit};
+use super::session::Session;
+use super::table::{row, table};
+use super::text::{age, moment, pairs, word};
+use crate::client::Query;
+use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, ObjectMeta, Resource};
+
+const KINDS: [Kind; 5] = [Kind::Job, Kind::Allocation, Kind::Node, Kind::Deployment, Kind::Evaluation];
+/// `get` shows them all.
+const MOST_ROWS: usize = 20;
+
+#[derive(clap::Args)]
+pub(super) struct Describe {
+    /// A job, alloc, node, deployment or evaluation; without a name, all of that kind
+    #[arg(required = true, value_name = "KIND [NAME]")]
+    words: Vec<String>,
+}
+
+impl Describe {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let mut named = Vec::new();
+        for Target { kind, name } in kind::targets(&self.words)? {
+            match name {
+                _ if !KINDS.contains(&kind) => {
+                    bail!("there is no more to say of {0} than `orchctl get {0} -o yaml` prints", kind.plural())
+                }
+                Some(name) => named.push((kind, name)),
+                None => named.extend(with_type!(kind, R => names::<R>(session).await?).into_iter().map(|n| (kind, n))),
+            }
+        }
+        if named.is_empty() {
+            output::note("No resources found.");
+        }
+        let (mut exit, mut gap) = (Exit::Success, None);
+        for (kind, name) in named {
+            let page = match kind {
+                Kind::Job => job::job(session, &name).await,
+                Kind::Deployment => job::deployment(session, &name).await,
+                Kind::Evaluation => job::evaluation(session, &name).await,
+                Kind::Allocation => allocation::describe(session, &name).await,
+                _ => node::describe(session, &name).await,
+            };
+            if let Some(page) = exit.tolerate(page)? {
+                output::lines(gap.replace(String::new()).into_iter().chain(page.0))?;
+            }
+        }
+        Ok(exit)
+    }
+}
+
+async fn names<R: Resource>(session: &Session) -> Result<Vec<String>> {
+    let objects = session.client.list::<R>(&Query::namespace(session.namespace())).await?.items;
+    Ok(objects.iter().map(|object| object.metadata().name.clone()).collect())
+}
+
+/// The lines of one description.
+struct Page(Vec<String>);
+
+impl Page {
+    /// Starts with the name, the state and every distinct reason for it.
+    fn new(meta: &ObjectMeta, state: impl Display, reasons: impl IntoIterator<Item = String>) -> Self {
+        let mut page = Self(Vec::new());
+        page.field("Name", &meta.name);
+        page.field("Status", state);
+        let mut said: Vec<String> = Vec::new();
+        for reason in reasons {
+            if !reason.is_empty() && !said.iter().any(|earlier| earlier.contains(&reason)) {
+                page.0.push(format!("{:<14}{reason}", if said.is_empty() { "Why:" } else { "" }));
+                said.push(reason);
+            }
+        }
+        page.optional("Namespace", Some(&meta.namespace).filter(|namespace| !namespace.is_empty()));
+        page.field("Created", moment(meta.creation_timestamp));
+        page.optional("Labels", (!meta.labels.is_empty()).then(|| pairs(&meta.labels)));
+        page.optional("Annotations", (!meta.annotations.is_empty()).then(|| pairs(&meta.annotations)));
+        page
+    }
+
+    fn field(&mut self, name: &str, value: impl Display) {
+        self.0.push(format!("{:<14}{value}", format!("{name}:")));
+    }
+
+    fn optional(&mut self, name: &str, value: Option<impl Display>) {
+        if let Some(value) = value {
+            self.field(name, value);
+        }
+    }
+
+    /// A titled table, left out when it has no rows.
+    fn section(&mut self, title: &str, headings: &str, rows: impl IntoIterator<Item = Vec<String>>) {
+        let lines = table(headings, rows);
+        if lines.len() > 1 {
+            self.0.extend([String::new(), format!("{title}:")]);
+            self.0.extend(lines.iter().map(|line| format!("  {line}")));
+        }
+    }
+
+    /// The first objects in their usual table, and the command that lists the rest.
+    fn objects<R: Columns>(&mut self, title: &str, objects: &[R], command: &str) {
+        self.section(title, R::HEADINGS, objects.iter().take(MOST_ROWS).map(|object| object.row(false)));
+        if objects.len() > MOST_ROWS {
+            self.0.push(format!("  ... and {} more: {command}", objects.len() - MOST_ROWS));
+        }
+    }
+
+    /// The latest events about a job or node.
+    async fn events<R: Resource>(&mut self, session: &Session, subject: &R) -> Result<()> {
+        let meta = subject.metadata();
+        let namespace = if R::NAMESPACED { &meta.namespace } else { DEFAULT_NAMESPACE };
+        let query = regarding(Query::namespace(namespace), R::KIND, &meta.name);
+        let mut events = session.client.list::<Event>(&query).await?.items;
+        events.retain(|event| event.spec.regarding.uid == meta.uid);
+        events.sort_by(Event::order);
+        let latest =
+            events.iter().skip(events.len().saturating_sub(MOST_ROWS)).map(|Event { metadata, spec, .. }| {
+                row![age(metadata.creation_timestamp), word(spec.event_type), spec.reason, spec.message]
+            });
+        self.section("Events", "AGE TYPE REASON MESSAGE", latest);
+        Ok(())
+    }
+
+    /// Names the job version that an object refers to, and says so if either is gone.
+    async fn job_ref(&mut self, session: &Session, JobRef { name, uid, version }: &JobRef) -> Result<()> {
+        let (client, namespace) = (&session.client, session.namespace());
+        let gone = match client.find::<Job>(namespace, name).await? {
+            None => " (the job is gone)",
+            Some(job) if job.metadata.uid != *uid => " (the job is gone; another now has its name)",
+            Some(_) => match client.find::<JobVersion>(namespace, &JobVersion::name_for(name, *version)).await? {
+                None => " (that version is gone)",
+                Some(_) => "",
+            },
+        };
+        self.field("Job", format!("{name}, version {version}{gone}"));
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Describing a node.
+
+use anyhow::Result;
+
+use super::Page;
+use crate::cli::columns::{Columns, node_state};
+use crate::cli::node::{has_ended, on_node};
+use crate::cli::session::Session;
+use crate::cli::table::row;
+use crate::cli::text::{memory, moment, with_detail, word, yes_or_no};
+use crate::model::{Allocation, Node, NodePhase, Resources};
+
+pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
+    let node: Node = session.resolve(name).await?;
+    let (status, info) = (&node.status, &node.status.info);
+    let mut allocations = session.client.list::<Allocation>(&on_node(name)).await?.items;
+    allocations.sort_by(|one, other| has_ended(one).cmp(&has_ended(other)).then(one.order(other)));
+
+    let silent = status.unreachable_since.or(status.down_since).filter(|_| status.phase != NodePhase::Ready);
+    let closed = node.spec.unschedulable || node.spec.drain.is_some();
+    let reasons = [status.message.clone()]
+        .into_iter()
+        .chain(silent.map(|since| format!("its agent has been silent since {}", moment(since))))
+        .chain(closed.then(|| format!("it takes no new work until `orchctl uncordon {name}`")));
+    let mut page = Page::new(&node.metadata, node_state(&node), reasons);
+    page.field("Datacenter", &info.datacenter);
+    page.field("Address", &info.address);
+    page.field("Port range", info.port_range);
+    page.field("ID", &info.id);
+    let phase = status.drain.map_or("Starting".to_owned(), word);
+    page.optional("Drain", node.spec.drain.map(|it| with_detail(phase, &format!("deadline {}", moment(it.deadline)))));
+
+    let drivers = info.drivers.iter().map(|(name, driver)| row![name, yes_or_no(driver.available), driver.message]);
+    page.section("Drivers", "NAME AVAILABLE MESSAGE", drivers);
+    // As the scheduler counts: what is stopping has given its share up.
+    let holding = allocations.iter().filter(|it| !has_ended(it) && it.spec.stop.is_none());
+    let (reserved, capacity) = (holding.fold(Resources::NONE, |sum, it| sum + it.spec.resources), info.capacity);
+    let resources = [
+        row!["cpu", reserved.cpu, capacity.cpu, share(reserved.cpu.as_millis(), capacity.cpu.as_millis())],
+        row![
+            "memory",
+            memory(reserved.memory),
+            memory(capacity.memory),
+            share(reserved.memory.get(), capacity.memory.get())
+        ],
+    ];
+    page.section("Resources", "NAME RESERVED CAPACITY SHARE", resources);
+    page.objects("Allocations", &allocations, &format!("orchctl get allocs -A --node {name}"));
+    let facts = [("attr", &info.attributes), ("meta", &info.meta)]
+        .into_iter()
+        .flat_map(|(prefix, facts)| facts.iter().map(move |(key, value)| row![format!("{prefix}.{key}"), value]));
+    page.section("Attributes", "NAME VALUE", facts);
+    page.events(session, &node).await?;
+    Ok(page)
+}
+
+fn share(part: u64, whole: u64) -> String {
+    (u128::from(part) * 100).checked_div(whole.into()).map_or("-".to_owned(), |percent| format!("{percent}%"))
+}

@@ -1,0 +1,75 @@
+//! How changed fields and plans are shown.
+
+use serde_json::Value;
+
+use super::text;
+use crate::manifest;
+use crate::model::{FieldChange, Impact, Preview};
+
+/// Longer lists and objects are shown as YAML below their path.
+const LONGEST_INLINE: usize = 100;
+
+pub(super) fn preview_lines(preview: &Preview) -> Vec<String> {
+    let mut lines = change_lines(&preview.changes);
+    let mut section = |title: &str, entries: Vec<String>| {
+        lines.extend((!entries.is_empty()).then(|| format!("  {title}:")));
+        lines.extend(entries.iter().map(|entry| format!("    {entry}")));
+    };
+    section("Plan", preview.plan.iter().map(|(group, counts)| format!("{group}: {}", text::plan(counts))).collect());
+    section("Would not fit", preview.unplaced.iter().map(|(group, why)| format!("{group}: {why}")).collect());
+    section("Notes", preview.notes.clone());
+    lines
+}
+
+pub(super) fn change_lines(changes: &[FieldChange]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for FieldChange { path, old, new, impact } in changes {
+        let impact = match impact {
+            Impact::NoEffect => "no effect",
+            Impact::InPlace => "in place",
+            Impact::Replace => "replace",
+        };
+        let sign = match (old, new) {
+            (None, _) => '+',
+            (_, None) => '-',
+            _ => '~',
+        };
+        if old.iter().chain(new).all(fits_inline) {
+            lines.push(format!("  {sign} {path}: {} ({impact})", text::joined(old.iter().chain(new), " -> ")));
+            continue;
+        }
+        lines.push(format!("  {sign} {path} ({impact})"));
+        for (sign, value) in [('-', old), ('+', new)] {
+            let yaml = value.as_ref().map(manifest::to_yaml).unwrap_or_default();
+            lines.extend(yaml.lines().map(|line| format!("      {sign} {line}")));
+        }
+    }
+    lines
+}
+
+fn fits_inline(value: &Value) -> bool {
+    !(value.is_array() || value.is_object()) || value.to_string().len() <= LONGEST_INLINE
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_change_shows_its_values_and_its_impact() {
+        let change = |old, new, impact| FieldChange { path: "a.b".into(), old, new, impact };
+        let long = "x".repeat(LONGEST_INLINE);
+        let lines = change_lines(&[
+            change(Some(json!(1)), Some(json!("1")), Impact::Replace),
+            change(None, Some(json!(["dc1"])), Impact::InPlace),
+            change(Some(json!({ "name": long })), None, Impact::NoEffect),
+        ]);
+        let block = format!("      - name: {long}");
+        assert_eq!(
+            lines,
+            [r#"  ~ a.b: 1 -> "1" (replace)"#, r#"  + a.b: ["dc1"] (in place)"#, "  - a.b (no effect)", &block]
+        );
+    }
+}

@@ -1,0 +1,171 @@
+//! The names of kinds, and the ways to name objects on the command line.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::text::joined;
+use crate::model::nearest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Job,
+    JobVersion,
+    Allocation,
+    Deployment,
+    Evaluation,
+    Event,
+    Request,
+    Node,
+    Namespace,
+}
+
+/// Evaluates `$body` with `$type` standing for the kind's resource type.
+macro_rules! with_type {
+    ($kind:expr, $type:ident => $body:expr) => {
+        with_type!($kind, $type, $body, Job JobVersion Allocation Deployment Evaluation Event Request Node Namespace)
+    };
+    ($kind:expr, $type:ident, $body:expr, $($name:ident)*) => {
+        match $kind {
+            $(Kind::$name => {
+                type $type = crate::model::$name;
+                $body
+            })*
+        }
+    };
+}
+pub(super) use with_type;
+
+impl Kind {
+    const ALL: [Self; 9] = [
+        Self::Job,
+        Self::JobVersion,
+        Self::Allocation,
+        Self::Deployment,
+        Self::Evaluation,
+        Self::Event,
+        Self::Request,
+        Self::Node,
+        Self::Namespace,
+    ];
+
+    /// The singular, the plural, then the short names.
+    fn names(self) -> &'static [&'static str] {
+        match self {
+            Self::Job => &["job", "jobs"],
+            Self::JobVersion => &["jobversion", "jobversions", "jv"],
+            Self::Allocation => &["allocation", "allocations", "alloc", "allocs"],
+            Self::Deployment => &["deployment", "deployments", "deploy", "deploys"],
+            Self::Evaluation => &["evaluation", "evaluations", "eval", "evals"],
+            Self::Event => &["event", "events", "ev"],
+            Self::Request => &["request", "requests", "req"],
+            Self::Node => &["node", "nodes", "no"],
+            Self::Namespace => &["namespace", "namespaces", "ns"],
+        }
+    }
+
+    pub fn singular(self) -> &'static str {
+        self.names()[0]
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// Whether its names are made up by orch, so that a prefix may stand for one. `web` never stands for `web-2`.
+    pub fn has_generated_names(self) -> bool {
+        !matches!(self, Self::Job | Self::JobVersion | Self::Node | Self::Namespace)
+    }
+
+    pub fn parse(word: &str) -> Result<Self> {
+        let lower = word.to_lowercase();
+        let name = lower.strip_suffix(".orch.io").unwrap_or(&lower);
+        Self::ALL.into_iter().find(|kind| kind.names().contains(&name)).ok_or_else(|| {
+            let spellings = Self::ALL.iter().flat_map(|kind| kind.names()).copied().filter(|name| name.len() > 2);
+            match nearest(name, spellings) {
+                Some(meant) => anyhow!("unknown kind {word:?}; did you mean {meant:?}?"),
+                None => anyhow!("unknown kind {word:?}; the kinds are {}", joined(Self::ALL.map(Self::plural), ", ")),
+            }
+        })
+    }
+}
+
+/// One object, or without a name every object of a kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Target {
+    pub kind: Kind,
+    pub name: Option<String>,
+}
+
+/// Reads `KIND[,KIND...] [NAME...]` or `KIND/NAME...`.
+pub(super) fn targets(words: &[String]) -> Result<Vec<Target>> {
+    let Some((first, names)) = words.split_first() else { return Ok(Vec::new()) };
+    if words.iter().any(|word| word.contains('/')) {
+        let target = |word: &String| match word.split_once('/') {
+            Some((kind, name)) => Ok(Target { kind: Kind::parse(kind)?, name: Some(name.to_owned()) }),
+            None => bail!("write either KIND NAME... or KIND/NAME..., not both"),
+        };
+        return words.iter().map(target).collect();
+    }
+    let mut targets = Vec::new();
+    for kind in first.split(',') {
+        let kind = Kind::parse(kind)?;
+        targets.extend(names.iter().map(|name| Target { kind, name: Some(name.clone()) }));
+        targets.extend(names.is_empty().then_some(Target { kind, name: None }));
+    }
+    Ok(targets)
+}
+
+/// Like [`targets`], for a command that needs names and takes only some kinds.
+pub(super) fn named_targets(words: &[String], command: &str, kinds: &[Kind]) -> Result<Vec<(Kind, String)>> {
+    let named = |Target { kind, name }| match name {
+        _ if !kinds.contains(&kind) => {
+            bail!("{command} takes {}, not {}", joined(kinds.iter().map(|kind| kind.plural()), ", "), kind.plural())
+        }
+        Some(name) => Ok((kind, name)),
+        None => bail!("name the {0}: orchctl {command} {0} NAME", kind.singular()),
+    };
+    targets(words)?.into_iter().map(named).collect()
+}
+
+/// Reads `KIND/NAME`, `KIND NAME` or a bare `NAME`, which is of the first of `kinds`.
+pub(super) fn one_target(words: &[String], command: &str, kinds: &[Kind]) -> Result<(Kind, String)> {
+    if let ([name], [kind, ..]) = (words, kinds)
+        && !name.contains('/')
+    {
+        return Ok((*kind, name.clone()));
+    }
+    let [target] = named_targets(words, command, kinds)?.try_into().map_err(|_| anyhow!("{command} takes one name"))?;
+    Ok(target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn objects_can_be_named_in_each_of_kubectls_ways() {
+        let expected = targets(&words("job/a job/b")).unwrap();
+        for line in ["job a b", "jobs a b", "Job a b", "job.orch.io/a jobs/b"] {
+            assert_eq!(targets(&words(line)).unwrap(), expected, "{line}");
+        }
+        let kinds: Vec<_> = targets(&words("no,allocs")).unwrap().into_iter().map(|target| target.kind).collect();
+        assert_eq!(kinds, [Kind::Node, Kind::Allocation]);
+    }
+
+    #[test]
+    fn a_wrong_target_says_what_would_be_right() {
+        for (line, advice) in [
+            ("alocs x", "did you mean \"allocs\""),
+            ("xyzzy x", "the kinds are jobs"),
+            ("job job/a", "not both"),
+            ("node a", "stop takes jobs, not nodes"),
+            ("job", "orchctl stop job NAME"),
+        ] {
+            let error = named_targets(&words(line), "stop", &[Kind::Job]).unwrap_err().to_string();
+            assert!(error.contains(advice), "{line}: {error}");
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Values as people read them.
+
+use std::collections::BTreeMap;
+use std::fmt::{Debug, Display};
+
+use crate::model::{Bytes, Cause, PlanCounts, Resource, Timestamp};
+use crate::store::clock;
+
+pub(super) const NONE: &str = "<none>";
+
+/// `job/web`.
+pub(super) fn reference<R: Resource>(object: &R) -> String {
+    format!("{}/{}", R::KIND.to_lowercase(), object.metadata().name)
+}
+
+/// The first eight digits of a UUID, which commands take as a prefix. Any other name stays whole.
+pub(super) fn short_id(name: &str) -> &str {
+    name.get(..8).filter(|_| uuid::Uuid::try_parse(name).is_ok()).unwrap_or(name)
+}
+
+/// A phase or the like, spelt as the API spells it.
+pub(super) fn word(variant: impl Debug) -> String {
+    format!("{variant:?}")
+}
+
+pub(super) fn yes_or_no(fact: bool) -> &'static str {
+    if fact { "yes" } else { "no" }
+}
+
+pub(super) fn or_none(value: Option<impl Display>) -> String {
+    value.map_or_else(|| NONE.to_owned(), |value| value.to_string())
+}
+
+/// `Failed: exit code 1`, or only `Failed`.
+pub(super) fn with_detail(headline: impl Display, detail: &str) -> String {
+    if detail.is_empty() { headline.to_string() } else { format!("{headline}: {detail}") }
+}
+
+pub(super) fn cause(cause: &Cause) -> String {
+    with_detail(word(cause.reason), &cause.message)
+}
+
+pub(super) fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+pub(super) fn pairs(map: &BTreeMap<String, impl Display>) -> String {
+    or_none((!map.is_empty()).then(|| joined(map.iter().map(|(key, value)| format!("{key}={value}")), ",")))
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The counts that are not zero: `2 place, 1 stop`.
+pub(super) fn nonzero(counts: &[(u32, &str)]) -> String {
+    joined(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")), ", ")
+}
+
+pub(super) fn plan(counts: &PlanCounts) -> String {
+    let PlanCounts { place, canary, replace, in_place, stop } = *counts;
+    let steps = nonzero(&[
+        (place, "to place"),
+        (canary, if canary == 1 { "canary" } else { "canaries" }),
+        (replace, "to replace"),
+        (in_place, "to update in place"),
+        (stop, "to stop"),
+    ]);
+    if steps.is_empty() { "nothing to do".to_owned() } else { steps }
+}
+
+/// A machine's memory is seldom a round number.
+pub(super) fn memory(bytes: Bytes) -> String {
+    match bytes.get() >> 20 {
+        0 if bytes.get() > 0 => bytes.to_string(),
+        mib if mib < 1024 => format!("{mib}Mi"),
+        mib => format!("{:.1}Gi", mib as f64 / 1024.0).replace(".0", ""),
+    }
+}
+
+pub(super) fn age(time: Timestamp) -> String {
+    rough(clock::now().since(time).as_millis() / 1000)
+}
+
+/// `2030-01-02T15:04:05.000Z (3m ago)`.
+pub(super) fn moment(time: Timestamp) -> String {
+    match time.since(clock::now()).as_millis() / 1000 {
+        0 => format!("{time} ({} ago)", age(time)),
+        ahead => format!("{time} (in {})", rough(ahead)),
+    }
+}
+
+fn rough(seconds: u64) -> String {
+    match seconds {
+        0..120 => format!("{seconds}s"),
+        120..7200 => format!("{}m", seconds / 60),
+        7200..172_800 => format!("{}h", seconds / 3600),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}

@@ -1,0 +1,177 @@
+//! URLs, time limits, and turning answers into values or errors.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt};
+use reqwest::{RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
+use tokio::time::{sleep, timeout};
+
+use super::{Client, Error};
+use crate::model::{API_VERSION, Resource, Status};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Longer than the server waits for etcd, so that an outage of etcd is reported as one.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long a stream may be quiet before the server is asked whether it is still there.
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Client {
+    /// A client for the controller at `address`, which is a URL or `host:port`. It connects on first use.
+    pub fn new(address: &str) -> Result<Self, Error> {
+        let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
+        let base = Url::parse(&url)
+            .ok()
+            .filter(|url| url.scheme() == "http" && url.query().is_none() && url.username().is_empty())
+            .ok_or_else(|| {
+                Error::BadArgument(format!("{address:?} is not a server address such as http://127.0.0.1:7646"))
+            })?;
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .user_agent(concat!("orch/", env!("CARGO_PKG_VERSION")))
+            .build()
+            .map_err(|error| Error::Unreachable { address: url, cause: root_cause(&error) })?;
+        Ok(Self { http, base })
+    }
+
+    /// The server's URL.
+    pub fn address(&self) -> &str {
+        self.base.as_str().trim_end_matches('/')
+    }
+
+    pub(super) fn api_url(&self) -> Result<Url, Error> {
+        API_VERSION.split('/').try_fold(child(self.base.clone(), "apis")?, child)
+    }
+
+    pub(super) fn collection_url<R: Resource>(&self, namespace: Option<&str>) -> Result<Url, Error> {
+        match namespace.filter(|_| R::NAMESPACED) {
+            Some(namespace) => ["namespaces", namespace, R::PLURAL].into_iter().try_fold(self.api_url()?, child),
+            None => child(self.api_url()?, R::PLURAL),
+        }
+    }
+
+    pub(super) fn object_url<R: Resource>(&self, namespace: &str, name: &str) -> Result<Url, Error> {
+        child(self.collection_url::<R>(Some(namespace))?, name)
+    }
+
+    pub(super) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        let response = self.send(request).await?;
+        self.decode(&self.body(response).await?)
+    }
+
+    /// Sends a request, and turns any answer but a success into an error.
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = self.promptly(request.send()).await?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response);
+        }
+        let body = self.body(response).await?;
+        match serde_json::from_slice::<Status>(&body) {
+            Ok(status) => Err(Error::Api(Box::new(status))),
+            Err(_) => {
+                let start: String = String::from_utf8_lossy(&body).trim().chars().take(200).collect();
+                Err(self.bad_answer(format!("{code} {start}").trim_end()))
+            }
+        }
+    }
+
+    pub(super) async fn body(&self, mut response: Response) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.promptly(response.chunk()).await? {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    /// A body that may rightly be quiet for long. While it is, the `probe` route must keep answering.
+    pub(super) fn endless_body(
+        &self,
+        response: Response,
+        probe: &'static str,
+    ) -> BoxStream<'static, Result<Bytes, Error>> {
+        stream::try_unfold((self.clone(), response), move |(client, mut response)| async move {
+            let chunk = tokio::select! {
+                chunk = response.chunk() => chunk.map_err(|error| client.unreachable(root_cause(&error)))?,
+                error = client.first_failure_of(probe) => return Err(error),
+            };
+            Ok(chunk.map(|chunk| (chunk, (client, response))))
+        })
+        .boxed()
+    }
+
+    async fn first_failure_of(&self, probe: &str) -> Error {
+        loop {
+            sleep(PROBE_INTERVAL).await;
+            let answer = async { self.send(self.http.get(child(self.base.clone(), probe)?)).await };
+            if let Err(error) = answer.await {
+                return error;
+            }
+        }
+    }
+
+    pub(super) fn decode<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(json).map_err(|error| self.bad_answer(error))
+    }
+
+    pub(super) fn bad_answer(&self, cause: impl ToString) -> Error {
+        Error::BadAnswer { address: self.address().to_owned(), cause: cause.to_string() }
+    }
+
+    fn unreachable(&self, cause: String) -> Error {
+        Error::Unreachable { address: self.address().to_owned(), cause }
+    }
+
+    async fn promptly<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {
+        match timeout(SILENCE_TIMEOUT, step).await {
+            Ok(result) => result.map_err(|error| self.unreachable(root_cause(&error))),
+            Err(_) => Err(self.unreachable(format!("no answer in {}s", SILENCE_TIMEOUT.as_secs()))),
+        }
+    }
+}
+
+/// Appends one percent-encoded segment.
+pub(super) fn child(mut url: Url, segment: &str) -> Result<Url, Error> {
+    // No encoding keeps these from being read as a step within the path, and URLs drop tabs and line breaks.
+    if matches!(segment, "" | "." | "..") || segment.contains(char::is_control) {
+        return Err(Error::BadArgument(format!("{segment:?} is not a valid name")));
+    }
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().push(segment);
+    }
+    Ok(url)
+}
+
+fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Job, Node};
+
+    #[test]
+    fn a_name_stays_one_path_segment() {
+        let client = Client::new("127.0.0.1:1").unwrap();
+        let url = client.object_url::<Job>("a/b", "../x?y#z %2e").unwrap();
+        assert_eq!(url.path(), "/apis/orch.io/v1/namespaces/a%2Fb/jobs/..%2Fx%3Fy%23z%20%252e");
+        assert_eq!(client.object_url::<Node>("ignored", "n").unwrap().path(), "/apis/orch.io/v1/nodes/n");
+        for name in ["", ".", "..", "w\teb"] {
+            assert!(matches!(client.object_url::<Job>("default", name), Err(Error::BadArgument(_))), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn an_address_that_cannot_work_is_refused() {
+        for address in ["", "https://127.0.0.1:1", "127.0.0.1:port", "http://127.0.0.1:1?x"] {
+            assert!(Client::new(address).unwrap_err().to_string().contains("not a server address"), "{address}");
+        }
+    }
+}
