@@ -1,5 +1,8 @@
 //! `orchd`: its command line, logging and signals.
 
+mod dev;
+mod private_etcd;
+
 use std::io::{IsTerminal, Write, stderr};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,6 +17,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::agent::{self, AgentOptions, OnShutdown};
+use crate::server::{self, ControllerOptions};
 use crate::store::EtcdConfig;
 
 /// An agent mostly waits, and each thread costs memory on every node.
@@ -23,6 +27,13 @@ const AGENT_THREADS: usize = 2;
 #[derive(Parser)]
 #[command(name = "orchd", version, after_help = "Logs go to stderr. Set RUST_LOG=orch=debug for more.")]
 enum Command {
+    /// Serve the API and, while elected, schedule the cluster's work
+    Controller {
+        #[command(flatten)]
+        etcd: EtcdOptions,
+        #[command(flatten)]
+        options: ControllerOptions,
+    },
     /// Run this machine's tasks, which go on running when the agent ends
     Agent {
         #[command(flatten)]
@@ -30,6 +41,10 @@ enum Command {
         #[command(flatten)]
         options: AgentOptions,
     },
+    /// Run a whole cluster on this machine, with a private etcd; Ctrl-C stops its tasks too
+    Dev(dev::DevOptions),
+    #[command(hide = true, name = private_etcd::SUBCOMMAND)]
+    PrivateEtcd(private_etcd::Tether),
 }
 
 #[derive(clap::Args)]
@@ -74,11 +89,17 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Controller { etcd, options } => serve(&mut Builder::new_multi_thread(), async |shutdown| {
+            let listener = server::loopback::bind(options.listen).await?;
+            server::run(etcd.config(), options, listener, shutdown).await
+        }),
         Command::Agent { etcd, options } => {
             serve(Builder::new_multi_thread().worker_threads(AGENT_THREADS), async |shutdown| {
                 agent::run(etcd.config(), options, OnShutdown::LeaveTasks, shutdown).await
             })
         }
+        Command::Dev(options) => serve(&mut Builder::new_multi_thread(), |shutdown| dev::run(options, shutdown)),
+        Command::PrivateEtcd(tether) => Err(tether.become_etcd()),
     }
 }
 
