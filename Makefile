@@ -1,0 +1,33 @@
+# Each target fetches the tools that it needs and the machine lacks into .tools/.
+
+CARGO ?= cargo
+# Flags for `orchd dev`, such as --data-dir DIR or --drivers process.
+DEV_FLAGS ?=
+# Arguments for the test programs, such as a test's name or --skip docker.
+TEST_FLAGS ?=
+# End-to-end tests mostly wait, so more of them than cores can run at once.
+RUST_TEST_THREADS ?= 6
+export CARGO RUST_TEST_THREADS
+
+DEV_TOOLS = protoc etcd python3
+TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry
+
+.PHONY: dev test test-release lint
+
+# Runs a one-machine cluster with the example web job, until Ctrl-C.
+dev:
+	@scripts/with-tools $(DEV_TOOLS) -- scripts/dev $(DEV_FLAGS)
+
+test:
+	scripts/with-tools $(TEST_TOOLS) -- $(CARGO) test --locked --no-fail-fast -- $(TEST_FLAGS)
+
+# The slow tests, which install orch in each way that the README describes.
+test-release:
+	scripts/with-tools $(DEV_TOOLS) -- $(CARGO) test --locked --test release -- --test-threads 1 $(TEST_FLAGS)
+
+lint:
+	$(CARGO) fmt --check
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-targets -- -D warnings
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --test release -- -D warnings
+	RUSTDOCFLAGS='-D warnings' scripts/with-tools protoc -- $(CARGO) doc --locked --no-deps --lib --document-private-items
+	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/*
