@@ -2,5 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod dev;
 mod harness;
 mod harness_checks;
+mod layers;
+mod spine;
+mod spine_api;
+mod spine_scheduling;

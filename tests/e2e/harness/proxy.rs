@@ -2,30 +2,36 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
-    Open,
+    Open { bytes_left: usize },
     Cut,
     Stalled,
 }
+
+const OPEN: Link = Link::Open { bytes_left: usize::MAX };
 
 /// Forwards to one port until it is dropped.
 pub struct Proxy {
     port: u16,
     link: watch::Sender<Link>,
+    _runtime: Runtime,
 }
 
 impl Proxy {
     pub fn start(port: u16, target: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let (link, state) = watch::channel(Link::Open);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-        std::thread::spawn(move || runtime.block_on(accept(listener, target, state)));
-        Self { port, link }
+        let link = watch::Sender::new(OPEN);
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
+        runtime.spawn(accept(listener, target, link.clone()));
+        Self { port, link, _runtime: runtime }
     }
 
     pub fn url(&self) -> String {
@@ -42,36 +48,62 @@ impl Proxy {
         self.link.send_replace(Link::Stalled);
     }
 
+    /// Stalls once clients have sent about that much more, to stop one at a known point of its work.
+    pub fn stall_after(&self, bytes: usize) {
+        self.link.send_replace(Link::Open { bytes_left: bytes });
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        *self.link.borrow() == Link::Stalled
+    }
+
     /// Forwards again, beginning with whatever a stall held back.
     pub fn reconnect(&self) {
-        self.link.send_replace(Link::Open);
+        self.link.send_replace(OPEN);
     }
 }
 
-async fn accept(listener: TcpListener, target: u16, mut link: watch::Receiver<Link>) {
+async fn accept(listener: TcpListener, target: u16, link: watch::Sender<Link>) {
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
     loop {
-        tokio::select! {
-            Ok((client, _)) = listener.accept() => drop(tokio::spawn(forward(client, target, link.clone()))),
-            changed = link.changed() => if changed.is_err() { return },
+        if let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(forward(client, target, link.clone()));
         }
     }
 }
 
-async fn forward(mut client: TcpStream, target: u16, mut link: watch::Receiver<Link>) -> std::io::Result<()> {
+async fn forward(mut client: TcpStream, target: u16, link: watch::Sender<Link>) -> std::io::Result<()> {
     let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut client, &mut server));
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let mut state = link.subscribe();
+    tokio::select! {
+        _ = state.wait_for(|link| *link == Link::Cut) => Ok(()),
+        ended = pump(from_client, to_server, &link, true) => ended,
+        ended = pump(from_server, to_client, &link, false) => ended,
+    }
+}
+
+async fn pump(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    link: &watch::Sender<Link>,
+    counts: bool,
+) -> std::io::Result<()> {
+    let (mut state, mut buffer) = (link.subscribe(), vec![0; 16 << 10]);
     loop {
-        let now = *link.borrow_and_update();
-        if now == Link::Cut {
+        let length = from.read(&mut buffer).await?;
+        let _ = state.wait_for(|link| matches!(link, Link::Open { .. })).await;
+        if length == 0 {
             return Ok(());
         }
-        tokio::select! {
-            biased;
-            changed = link.changed() => if changed.is_err() { return Ok(()) },
-            copied = &mut copy, if now == Link::Open => return copied.map(drop),
-        }
+        to.write_all(&buffer[..length]).await?;
+        link.send_modify(|link| match *link {
+            Link::Open { bytes_left } if counts => {
+                *link = bytes_left.checked_sub(length).map_or(Link::Stalled, |bytes_left| Link::Open { bytes_left });
+            }
+            _ => {}
+        });
     }
 }

@@ -1,0 +1,36 @@
+//! Measures a real controller and a durable etcd with stock limits. The last line printed is the result, in JSON.
+//!
+//! `cargo bench --bench cluster -- place --nodes 1000 --jobs 100 --count 100`
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../../tests/e2e/harness/mod.rs"]
+mod harness;
+mod place;
+mod usage;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cluster", bin_name = "cargo bench --bench cluster --")]
+enum Benchmark {
+    /// Placements per second on simulated nodes
+    Place(place::Options),
+}
+
+fn main() -> ExitCode {
+    // Only `cargo bench` passes --bench. `cargo test --all-targets` runs this program too.
+    let (marks, mut arguments): (Vec<_>, Vec<_>) = std::env::args().partition(|argument| argument == "--bench");
+    if marks.is_empty() {
+        return ExitCode::SUCCESS;
+    }
+    if arguments.len() == 1 {
+        arguments.push("place".into());
+    }
+    let Benchmark::Place(options) = Benchmark::parse_from(arguments);
+    let result = place::run(&options);
+    println!("{result}");
+    if result["complete"] == true { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
