@@ -78,7 +78,8 @@ macro_rules! resource {
 }
 pub(crate) use resource;
 
-/// The `apiVersion` field. It has one value, so it takes no memory.
+/// The version of the API that the object is written for.
+// It has one value, so it takes no memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) enum ApiVersion {
     #[default]

@@ -132,7 +132,7 @@ fn reschedule(policy: &ReschedulePolicy, job_type: Option<JobType>, block: &mut 
     } else if policy.delay_function == DelayFunction::Constant
         && block.omits("delayFunction")
         && !block.omits("maxDelay")
-        && policy.max_delay != default.max_delay
+        && policy.max_delay != default.max_delay.max(policy.delay)
     {
         block.refuse("maxDelay", format!("has no effect unless delayFunction is set: a {job_type} job's is constant"));
     }

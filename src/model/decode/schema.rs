@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 /// The schema of `T`. It has no `default`s, since they depend on the job's type.
-pub(super) fn structural<T: JsonSchema>() -> Value {
+pub(crate) fn structural_schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
     simplify(settings.into_generator().into_root_schema_for::<T>().as_value())
 }

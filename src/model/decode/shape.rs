@@ -46,7 +46,7 @@ impl Shape {
         if let Some(shape) = SHAPES.read().get(&id) {
             return shape;
         }
-        SHAPES.write().entry(id).or_insert_with(|| Box::leak(Box::new(Self::new(&super::schema::structural::<T>()))))
+        SHAPES.write().entry(id).or_insert_with(|| Box::leak(Box::new(Self::new(&super::structural_schema::<T>()))))
     }
 
     /// The shape of what an object or map holds under `key`.

@@ -88,8 +88,11 @@ fn means_absent(value: &Value, shape: &Shape) -> bool {
         (Value::String(text), _) => text.is_empty(),
         (Value::Array(items), Shape::List(_) | Shape::Map(_) | Shape::Object(_)) => items.is_empty(),
         (Value::Object(entries), Shape::List(_) | Shape::Map(_)) => entries.is_empty(),
-        // An empty object that is complete stays, because it can be a choice: `tcp: {}`.
-        (Value::Object(entries), Shape::Object(fields)) => entries.is_empty() && fields.iter().any(|f| f.required),
+        // An empty object that is complete stays, because it can be a choice: `tcp: {}`. So does one that
+        // lacks a time, because `drain: {}` is a wish to drain and must not cancel a drain instead.
+        (Value::Object(entries), Shape::Object(fields)) => {
+            entries.is_empty() && fields.iter().any(|field| field.required && matches!(field.shape, Shape::Text))
+        }
         _ => false,
     }
 }

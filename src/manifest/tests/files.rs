@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
+use crate::manifest::*;
 
 const WEB: &str = "\
 apiVersion: orch.io/v1

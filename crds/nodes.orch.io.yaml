@@ -1,0 +1,140 @@
+# Generated from src/model by: UPDATE_CRDS=1 cargo test --lib crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodes.orch.io
+spec:
+  group: orch.io
+  names:
+    kind: Node
+    listKind: NodeList
+    plural: nodes
+    singular: node
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+            enum:
+            - orch.io/v1
+            description: The version of the API that the object is written for.
+          kind:
+            type: string
+            enum:
+            - Node
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              unschedulable:
+                type: boolean
+                description: 'Cordons it: nothing new is placed there.'
+              drain:
+                type: object
+                properties:
+                  deadline:
+                    type: string
+                    format: date-time
+                    description: Whatever is left at this time is stopped.
+                required:
+                - deadline
+                description: Moves its work away. A draining node takes nothing new either.
+            description: What its operator wants.
+          status:
+            type: object
+            properties:
+              phase:
+                description: Whether its agent holds its lease.
+                type: string
+                enum:
+                - Ready
+                - Unreachable
+                - Down
+              message:
+                type: string
+                description: Why it is in that phase, when that is not plain.
+              unreachableSince:
+                type: string
+                format: date-time
+                description: When its lease was found missing.
+              downSince:
+                type: string
+                format: date-time
+                description: When it became `Down`.
+              drain:
+                description: How far its drain is.
+                type: string
+                enum:
+                - Migrating
+                - StoppingSystemJobs
+                - Complete
+              info:
+                type: object
+                properties:
+                  id:
+                    type: string
+                    description: Made at the agent's first start and kept in its data folder.
+                  datacenter:
+                    type: string
+                    description: Its datacenter.
+                  address:
+                    type: string
+                    description: The `host:port` at which the agent serves logs.
+                  capacity:
+                    type: object
+                    properties:
+                      cpu:
+                        x-kubernetes-int-or-string: true
+                        description: In cores (`0.5`) or thousandths of a core (`500m`).
+                      memory:
+                        x-kubernetes-int-or-string: true
+                        description: With a unit, such as `64Mi`.
+                    description: What allocations may reserve in all.
+                  portRange:
+                    type: string
+                    description: Where dynamic ports come from.
+                  drivers:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        available:
+                          type: boolean
+                          description: Whether it can.
+                        message:
+                          type: string
+                          description: Why not.
+                      required:
+                      - available
+                      description: Whether a driver can run tasks.
+                    description: The state of each driver.
+                  attributes:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: Facts about the machine, for constraints on `attr.<name>`.
+                  meta:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: The operator's own facts, for constraints on `meta.<name>`.
+                required:
+                - id
+                - datacenter
+                - address
+                - capacity
+                - portRange
+                description: What its agent last offered.
+            description: What is known of it. Ignored when a node is written.
+        required:
+        - apiVersion
+        - kind
+        - metadata
+        description: A machine that runs allocations.

@@ -1,0 +1,5 @@
+mod crds;
+mod files;
+mod generate;
+mod manual;
+mod specs;
