@@ -8,7 +8,6 @@ mod tests;
 mod tree;
 mod yaml_output;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 pub(crate) use yaml_output::to_yaml;
@@ -67,7 +66,7 @@ impl Fault {
 /// Reads every object in a YAML or JSON file, or gives every mistake in it, in the order of their lines.
 pub(crate) fn read(file_name: &str, bytes: &[u8]) -> Result<Vec<Document>, Vec<ManifestError>> {
     let (roots, faults) = syntax::parse(file_name, bytes);
-    let mut reader = Reader { file: file_name, documents: Vec::new(), faults, seen: BTreeMap::new() };
+    let mut reader = Reader { file: file_name, documents: Vec::new(), faults };
     for root in &roots {
         reader.node(root);
     }
@@ -89,8 +88,6 @@ struct Reader<'a> {
     file: &'a str,
     documents: Vec<Document>,
     faults: Vec<Fault>,
-    /// The line of each object, by kind, namespace and name.
-    seen: BTreeMap<(&'static str, String, String), usize>,
 }
 
 impl Reader<'_> {
@@ -121,16 +118,12 @@ impl Reader<'_> {
     }
 
     fn object<R: Resource + schemars::JsonSchema>(&mut self, node: &Node, wrap: fn(R) -> Object) {
-        let object: R = match decode_object(node.to_json(Shape::of::<R>())) {
-            Ok(object) => object,
-            Err(errors) => return errors.into_iter().for_each(|error| self.refuse(node, error)),
-        };
-        let metadata = object.metadata();
-        if let Some(line) = self.seen.insert((R::KIND, metadata.namespace.clone(), metadata.name.clone()), node.line) {
-            let message = format!("the {} at line {line} is named {:?} too", R::KIND, metadata.name);
-            self.refuse(node, FieldError::new("metadata.name", message));
+        match decode_object(node.to_json(Shape::of::<R>())) {
+            Ok(object) => {
+                self.documents.push(Document { object: wrap(object), file: self.file.into(), line: node.line })
+            }
+            Err(errors) => errors.into_iter().for_each(|error| self.refuse(node, error)),
         }
-        self.documents.push(Document { object: wrap(object), file: self.file.to_owned(), line: node.line });
     }
 
     fn refuse(&mut self, node: &Node, error: FieldError) {

@@ -13,11 +13,15 @@ const MAX_ALIAS_BYTES: usize = 4 << 20;
 
 pub(super) const NOMAD_FILE: &str = "this looks like a Nomad job file, which orch cannot read yet";
 
+const NO_BREAK_SPACE: &str = "a no-break space (U+00A0) stands where YAML needs a plain one";
+
 /// The documents up to the first mistake that stops parsing, and the mistakes up to there.
 pub(super) fn parse(file_name: &str, bytes: &[u8]) -> (Vec<Node>, Vec<Fault>) {
     let mut builder = Builder::default();
     if let Err(fault) = encoding::decode(bytes).and_then(|text| builder.text(file_name, &text)) {
         builder.faults.push(fault);
+        // Text that ends at a syntax error is the start of that error, and no document.
+        builder.documents.pop_if(|last| last.text().is_some());
     }
     (builder.documents, builder.faults)
 }
@@ -48,8 +52,8 @@ impl Builder {
                 Err(_) => {}
             }
         }
-        if let Some(index) = text.lines().position(|line| line.starts_with("job \"") && line.ends_with('{')) {
-            return Err(Fault::new(index + 1, NOMAD_FILE));
+        if let Some(fault) = (1..).zip(text.lines()).find_map(|(n, line)| Some(Fault::new(n, foreign(line)?))) {
+            return Err(fault);
         }
         Parser::new_from_str(text).try_for_each(|event| {
             let (event, span) = event.map_err(|error| explain(&error, text))?;
@@ -162,12 +166,26 @@ fn too_deep(line: usize) -> Fault {
     Fault::new(line, format!("nesting is deeper than the limit of {MAX_DEPTH} levels"))
 }
 
+/// What a line shows the file to be instead of YAML. An indented line may be in a block of text, and shows nothing.
+fn foreign(line: &str) -> Option<&'static str> {
+    if line.starts_with("job \"") && line.ends_with('{') {
+        Some(NOMAD_FILE)
+    } else if line.starts_with("```") {
+        Some("this is a Markdown code fence; remove it")
+    } else if line.starts_with("// ") || line.starts_with("/*") {
+        Some("JSON has no comments, and those of YAML start with #")
+    } else {
+        line.starts_with('\u{a0}').then_some(NO_BREAK_SPACE)
+    }
+}
+
 /// The parser's complaint, with the likely cause when the line shows one.
 fn explain(error: &ScanError, text: &str) -> Fault {
     let number = error.marker().line().clamp(1, text.lines().count().max(1));
     if error.info().contains("recursion limit") {
         return too_deep(number);
     }
+    let line_at = |number: usize| text.lines().nth(number - 1).unwrap_or_default();
     // The parser blames the scalar that comes before a tab.
     let mut onwards = text.lines().enumerate().skip(number - 1);
     if error.info().contains("tab")
@@ -175,12 +193,14 @@ fn explain(error: &ScanError, text: &str) -> Fault {
     {
         return Fault::new(index + 1, "not valid YAML: indent with spaces, not tabs");
     }
-    let line = text.lines().nth(number - 1).unwrap_or_default();
+    // It notices a key that lacks its space on that line or the next.
+    if let Some(near) = (number.max(2) - 1..=number).find(|n| line_at(*n).contains(":\u{a0}")) {
+        return Fault::new(near, NO_BREAK_SPACE);
+    }
+    let line = line_at(number);
     let value = line.split_once(": ").map_or(line.trim_start().trim_start_matches("- "), |(_, value)| value);
     let hint = if indentation(line).contains('\t') {
         "; indent with spaces, not tabs"
-    } else if !indentation(line).is_ascii() {
-        "; indent with plain spaces, not no-break ones"
     } else if line.contains("{{") || line.contains("[[") {
         "; is there a placeholder that was not rendered?"
     } else if line.contains("${") {

@@ -114,7 +114,12 @@ fn common_slips_are_named_with_their_line() {
     assert_refused(WEB.replace("kind: Job", "kind: Pod"), 2, "not a Pod");
     assert_refused(WEB.replace("count: 3", "count: 3\0"), 8, "U+0000");
     assert_refused([WEB.as_bytes(), b"# caf\xe9\n"].concat(), 15, "not UTF-8");
-    assert_refused(format!("{WEB}---\n{WEB}"), 19, "at line 1 is named \"web\" too");
+    assert_refused(format!("```yaml\n{WEB}```\n"), 1, "Markdown");
+    assert_refused(WEB.replace("apiVersion: ", "apiVersion:\u{a0}"), 1, "no-break space");
+    assert_refused(WEB.replace("kind: ", "kind:\u{a0}"), 2, "no-break space");
+    assert_refused(WEB.replace("  name: web", "  name:\u{a0}web"), 3, "plain space");
+    assert_refused(WEB.replace("      count", "\u{a0}\u{a0}\u{a0}\u{a0}\u{a0}\u{a0}count"), 8, "no-break space");
+    assert_refused(format!("// web\n{:#}", jobs(WEB)[0]), 1, "comments");
     assert_refused("# web\njob \"web\" {\n}\n", 2, "Nomad");
     for operator in ["!=", ">", ">="] {
         let constraint =
@@ -167,6 +172,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 proptest! {
     #[test]
     fn output_reads_back_equal(value in any_json()) {
+        let value = json!({ "value": value });
         let yaml = to_yaml(&value);
         let (documents, faults) = syntax::parse("", yaml.as_bytes());
         prop_assert!(faults.is_empty() && documents.len() == 1, "{faults:?} in {yaml}");

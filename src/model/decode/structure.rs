@@ -145,6 +145,9 @@ fn mismatch(value: &Value, shape: &Shape) -> String {
         (_, Value::Array(items)) if matches!(items.as_slice(), [Value::Array(_)]) => {
             "; is there a [[ placeholder ]] that was not rendered?"
         }
+        (Shape::Object(_) | Shape::Map(_), Value::String(text)) if text.contains(':') => {
+            "; a key's colon needs a plain space after it"
+        }
         (Shape::Text, Value::Null | Value::Number(_) | Value::Bool(_)) => "; put it in quotes",
         (Shape::Integer { .. }, Value::String(text)) if text.parse::<u64>().is_ok() => {
             "; write it without quotes or leading zeros"
