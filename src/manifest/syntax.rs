@@ -11,6 +11,9 @@ use crate::model::{MAX_DEPTH, printable};
 /// How much a file's aliases may stand for in all.
 const MAX_ALIAS_BYTES: usize = 4 << 20;
 
+/// Keys and values in one file. It bounds memory, since each costs far more than its text.
+const MAX_VALUES: usize = 1_000_000;
+
 pub(super) const NOMAD_FILE: &str = "this looks like a Nomad job file, which orch cannot read yet";
 
 const NO_BREAK_SPACE: &str = "a no-break space (U+00A0) stands where YAML needs a plain one";
@@ -34,6 +37,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     alias_bytes: usize,
+    values: usize,
 }
 
 struct Open {
@@ -88,6 +92,10 @@ impl Builder {
             }
             _ => return Ok(()),
         };
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(Fault::new(line, format!("the file has more than the limit of {MAX_VALUES} keys and values")));
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }

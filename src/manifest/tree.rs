@@ -84,8 +84,13 @@ impl Node {
             }
             Content::Map(entries) => {
                 let path = path.strip_prefix('.').unwrap_or(path);
+                let is_escaped = path.contains('\\') || path.contains("...");
                 let step = |entry: &Entry| {
-                    let rest = path.strip_prefix(&entry.key).or_else(|| path.strip_prefix(&printable(&entry.key)));
+                    let rest = if is_escaped {
+                        path.strip_prefix(&printable(&entry.key))
+                    } else {
+                        path.strip_prefix(&entry.key)
+                    };
                     rest.filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
                 };
                 // Keys may have dots, so the longest that fits is the one meant.

@@ -135,6 +135,7 @@ fn files_past_a_limit_are_refused() {
     assert_refused("- ".repeat(100_000), 1, "limit of 64 levels");
     assert_refused(vec![b' '; MAX_FILE_BYTES + 1], 1, "limit of 8 MiB");
     assert_refused(WEB.replace("dich", &"x".repeat(400 << 10)), 1, "limit of 400 KiB");
+    assert_refused(format!("[{}0]", "0,".repeat(1_000_000)), 1, "limit of 1000000 keys and values");
     let doubling: String = (1..60).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}], ", n - 1)).collect();
     assert_refused(format!("{{a0: &a0 x, {doubling}}}"), 1, "aliases expand");
     assert_refused(format!("[&a {}, {}]", "x".repeat(20_000), "*a, ".repeat(3000)), 1, "aliases expand");

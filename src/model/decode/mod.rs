@@ -47,6 +47,9 @@ const SPEC: Path<'static> = Path::Field(&Path::Root, "spec");
 
 fn decode_spec(value: &Value, report: &mut Report) -> Option<JobSpec> {
     let written = structure::check(value, Shape::of::<JobSpec>(), &SPEC, report);
+    if report.is_full() {
+        return None;
+    }
     let mut spec: JobSpec = typed(&written, &SPEC, report)?;
     if let Err(error) = canonical::resolve_policies(&mut spec, &written) {
         report.error(&SPEC, error);

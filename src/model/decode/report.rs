@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 
 use crate::model::FieldError;
 
-/// Keeps the answer to a file of nonsense readable.
+/// Keeps the answer to a file of nonsense readable, and quick.
 const MAX_ERRORS: usize = 200;
 
 /// Where a value is. It lives on the stack and becomes text only for an error.
@@ -64,7 +64,6 @@ fn escape(text: &str, longest: usize) -> String {
 #[derive(Default)]
 pub(super) struct Report {
     errors: Vec<FieldError>,
-    left_out: usize,
     /// Paths that hold a stand-in or a default because what was meant is not known.
     unknown: BTreeSet<String>,
 }
@@ -72,6 +71,9 @@ pub(super) struct Report {
 impl Report {
     /// Notes a mistake, unless it is about a value that could not be read.
     pub fn error(&mut self, path: &Path, message: impl Display) {
+        if self.is_full() {
+            return;
+        }
         let field = path.to_string();
         if self.lies_in_unknown(&field) {
             return;
@@ -81,11 +83,15 @@ impl Report {
         if self.errors.contains(&error) {
             return;
         }
-        if self.errors.len() < MAX_ERRORS {
-            self.errors.push(error);
-        } else {
-            self.left_out += 1;
-        }
+        self.errors.push(match self.errors.len() {
+            MAX_ERRORS => FieldError::new(error.field, format!("only the first {MAX_ERRORS} mistakes are shown")),
+            _ => error,
+        });
+    }
+
+    /// Whether further mistakes are dropped, so that describing them is wasted work.
+    pub fn is_full(&self) -> bool {
+        self.errors.len() > MAX_ERRORS
     }
 
     /// Notes a mistake that leaves the value unknown, so that nothing more is said about it.
@@ -95,12 +101,14 @@ impl Report {
     }
 
     pub fn mark_unknown(&mut self, path: &Path) {
-        self.unknown.insert(path.to_string());
+        if !self.is_full() {
+            self.unknown.insert(path.to_string());
+        }
     }
 
     /// Whether the value at `path` is what its author meant, so that a rule may rely on it.
     pub fn knows(&self, path: &Path) -> bool {
-        self.unknown.is_empty() || !self.lies_in_unknown(&path.to_string())
+        !self.is_full() && (self.unknown.is_empty() || !self.lies_in_unknown(&path.to_string()))
     }
 
     fn lies_in_unknown(&self, field: &str) -> bool {
@@ -108,10 +116,7 @@ impl Report {
         ends.into_iter().any(|end| self.unknown.contains(&field[..end]))
     }
 
-    pub fn finish<T>(mut self, value: Option<T>) -> Result<T, Vec<FieldError>> {
-        if self.left_out > 0 {
-            self.errors.push(FieldError::new("", format!("and {} more mistakes", self.left_out)));
-        }
+    pub fn finish<T>(self, value: Option<T>) -> Result<T, Vec<FieldError>> {
         value.filter(|_| self.errors.is_empty()).ok_or(self.errors)
     }
 }

@@ -80,7 +80,7 @@ impl<'a> Rules<'a> {
     }
 
     fn reference(&mut self, path: &Path, name: &str, names: &Names) {
-        if names.complete && !names.has(name) {
+        if names.complete && !names.has(name) && !self.report.is_full() {
             let hint = suggest(name, &names.sorted, names.list);
             self.report.error(path, format!("{} is not one of the group's {}; {hint}", quoted(name), names.list));
         }
@@ -246,6 +246,9 @@ impl<'a> Rules<'a> {
 
     fn constraints(&mut self, constraints: &'a [Constraint], parent: &Path) {
         for (index, Constraint { attribute, operator, value }) in constraints.iter().enumerate() {
+            if self.report.is_full() {
+                return;
+            }
             let path = parent.item("constraints", index);
             if let Err(message) = check_attribute(attribute) {
                 self.report.error(&path.field("attribute"), message);

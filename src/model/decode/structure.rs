@@ -61,6 +61,7 @@ pub(super) fn object<'a>(
                 let check = if name == "value" { loose } else { fit };
                 checked.extend(check(value, &field.shape, &path, report).map(|value| (name.clone(), value)));
             }
+            None if report.is_full() => {}
             None => {
                 let names = fields.clone().into_iter().map(|field| field.name.as_str());
                 let names: Vec<_> = names.collect();

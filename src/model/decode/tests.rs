@@ -223,7 +223,7 @@ fn specs_past_a_limit_are_refused() {
         (with_job(json!({"constraints": patterns.collect::<Value>()})), "constraints[64].value: at most 64"),
     ]);
     let errors = JobSpec::decode(&json!({"groups": vec![0; 1000]})).unwrap_err();
-    assert_eq!((errors.len(), errors[200].message.as_str()), (201, "and 800 more mistakes"));
+    assert_eq!((errors.len(), errors[200].message.as_str()), (201, "only the first 200 mistakes are shown"));
 }
 
 fn object(kind: &str, metadata: Value, spec: Value) -> Value {
