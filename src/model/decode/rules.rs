@@ -16,7 +16,15 @@ const MAX_PATTERNS: usize = 64;
 /// Docker refuses to create a container with less.
 const LEAST_CONTAINER_MEMORY: Bytes = Bytes::from_mib(6);
 
-const VARIABLES_OF_ORCH: [&str; 4] = ["ORCH_ALLOC_ID", "ORCH_ALLOC_INDEX", "ORCH_JOB_NAME", "ORCH_NODE_NAME"];
+const VARIABLES_OF_ORCH: [&str; 7] = [
+    "ORCH_ALLOC_ID",
+    "ORCH_ALLOC_INDEX",
+    "ORCH_NAMESPACE",
+    "ORCH_JOB_NAME",
+    "ORCH_GROUP_NAME",
+    "ORCH_TASK_NAME",
+    "ORCH_NODE_NAME",
+];
 
 pub(super) fn check(spec: &JobSpec, report: &mut Report) {
     let job_type = report.knows(&SPEC.field("type")).then_some(spec.job_type);
@@ -215,7 +223,7 @@ impl<'a> Rules<'a> {
             self.report.error(&path.field("process").field("sandbox"), message);
         }
         if let Some(docker) = &task.docker
-            && !docker.image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@+[]${}".contains(c))
+            && !docker.image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@+[]".contains(c))
         {
             let message = format!("{} is not an image name such as nginx:1.27", quoted(&docker.image));
             self.report.error(&path.field("docker").field("image"), message);
