@@ -1,12 +1,46 @@
 //! The node agent: leases its node's name, runs the node's allocations and reports on them.
+//!
+//! `session` follows etcd and hands what it sees to `allocations`, which gives each allocation a
+//! `runner`. Runners need no etcd: they work through a `driver` and keep a `record` on disk, from
+//! which `reporter` is told what to write.
 
+mod allocations;
+mod capacity;
+mod checks;
+mod data;
+mod driver;
+mod environment;
+mod fingerprint;
+mod handle;
+mod health;
+mod logs;
 mod options;
+mod record;
+mod registration;
+mod reporter;
+mod restart;
+mod runner;
+mod session;
+mod shim;
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use options::{AgentOptions, DriverName};
 
-use crate::store::EtcdConfig;
+use self::allocations::Allocations;
+use crate::model::{DriverStatus, NodeInfo};
+use crate::server::loopback;
+use crate::store::{Etcd, EtcdConfig};
+
+/// How long beyond their kill timeouts tasks get to stop with the agent. Docker may be away.
+const STOP_MARGIN: Duration = Duration::from_secs(30);
 
 /// What becomes of the tasks when the agent is asked to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,12 +51,89 @@ pub(crate) enum OnShutdown {
     StopTasks,
 }
 
+/// What all parts of an agent share.
+struct Node {
+    name: String,
+    fingerprint: NodeInfo,
+    data: data::DataDir,
+    /// Where `orch-shim` is, or why there is no process driver.
+    shim: Result<PathBuf, String>,
+    docker: driver::Engine,
+    capacity: capacity::Capacity,
+    contact: registration::Contact,
+    reporter: reporter::Reporter,
+    /// By allocation ID.
+    handles: Mutex<BTreeMap<String, Arc<handle::Handle>>>,
+    /// Cancelled to stop every task along with the agent.
+    stopping_tasks: CancellationToken,
+    /// Cancelled when the agent has ended.
+    halted: CancellationToken,
+}
+
+impl Node {
+    fn info(&self) -> NodeInfo {
+        let status = |why: Option<String>| DriverStatus { available: why.is_none(), message: why.unwrap_or_default() };
+        let drivers = [("process", self.shim.clone().err()), ("docker", self.docker.client().err())];
+        let drivers = drivers.into_iter().map(|(name, why_not)| (name.into(), status(why_not))).collect();
+        NodeInfo { drivers, ..self.fingerprint.clone() }
+    }
+}
+
 /// Runs an agent until `shutdown` is cancelled.
 pub(crate) async fn run(
-    _etcd: EtcdConfig,
-    _options: AgentOptions,
-    _on_shutdown: OnShutdown,
-    _shutdown: CancellationToken,
+    config: EtcdConfig,
+    options: AgentOptions,
+    on_shutdown: OnShutdown,
+    shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
-    anyhow::bail!("the agent is not built yet")
+    let name = fingerprint::name(&options)?;
+    let data = data::DataDir::open(&options.data_dir)?;
+    let listener = loopback::bind(options.listen).await?;
+    let etcd = Etcd::connect(&config).await?;
+    let fingerprint = fingerprint::info(&options, &data.node_id, listener.local_addr()?)?;
+    let enabled = |driver| options.drivers.contains(&driver);
+    let node = Arc::new(Node {
+        name,
+        data,
+        shim: if enabled(DriverName::Process) { driver::find_shim() } else { Err(driver::NOT_ENABLED.into()) },
+        docker: driver::Engine::new(enabled(DriverName::Docker)).await,
+        capacity: capacity::Capacity::new(fingerprint.capacity),
+        contact: registration::Contact::new(options.lease_ttl.into()),
+        reporter: reporter::Reporter::default(),
+        handles: Mutex::default(),
+        stopping_tasks: CancellationToken::new(),
+        halted: CancellationToken::new(),
+        fingerprint,
+    });
+    for (name, driver) in
+        node.info().drivers.iter().filter(|(_, it)| !it.available && it.message != driver::NOT_ENABLED)
+    {
+        tracing::warn!("the {name} driver is unavailable: {}", driver.message);
+    }
+    let halt = node.halted.clone().drop_guard();
+    let mut allocations = Allocations::recover(&node).context("cannot read the data folder")?;
+
+    let follower = session::Follower { node: &node, etcd: &etcd, config: &config, allocations: &mut allocations };
+    let result = tokio::select! {
+        () = shutdown.cancelled() => Ok(()),
+        refused = follower.run() => Err(refused.into()),
+        served = axum::serve(listener, logs::router(node.clone())) => served.context("cannot serve logs"),
+        () = node.docker.monitor(&node.data) => Ok(()),
+    };
+    let stopped = match on_shutdown {
+        OnShutdown::StopTasks => stop_tasks(&node, &allocations).await,
+        OnShutdown::LeaveTasks => Ok(()),
+    };
+    drop(halt);
+    // The handles and the node refer to each other, and the node has the folder's lock and the lease.
+    node.handles.lock().clear();
+    result.and(stopped)
+}
+
+async fn stop_tasks(node: &Node, allocations: &Allocations) -> anyhow::Result<()> {
+    let assignments: Vec<_> = node.handles.lock().values().map(|handle| handle.assignment()).collect();
+    let longest = assignments.iter().flat_map(|it| &it.group.tasks).map(|task| task.kill_timeout).max();
+    node.stopping_tasks.cancel();
+    let patience = Duration::from(longest.unwrap_or_default()) + STOP_MARGIN;
+    tokio::time::timeout(patience, allocations.runners_ended()).await.context("some tasks could not be stopped")
 }

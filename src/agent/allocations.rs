@@ -1,0 +1,352 @@
+//! Brings what runs on the node in line with what etcd assigns to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::task::TaskTracker;
+
+use super::data::is_folder_name;
+use super::handle::Handle;
+use super::record::{Assignment, Ending, Record};
+use super::{Node, driver, runner};
+use crate::model::{Allocation, AllocationPhase, AllocationStatus, Desired, Health, JobVersion, Revision, TaskState};
+use crate::state::{self, Key};
+use crate::store::{Etcd, Raw, RawEvent, StoreError, clock, codec};
+
+/// What the node has of an allocation.
+enum Local {
+    /// The runner is absent when the allocation finished under an earlier agent.
+    Recorded(Arc<Handle>, Option<JoinHandle<()>>),
+    /// A folder whose state cannot be read.
+    Damaged,
+    /// It had no record, and has been or is being reported as ended.
+    WrittenOff(JoinHandle<()>),
+    Removing,
+}
+
+/// A key in etcd, and its value if that can be decoded.
+struct Assigned {
+    key: Key,
+    allocation: Option<Arc<Allocation>>,
+}
+
+/// Maps are by allocation ID.
+pub(super) struct Allocations {
+    node: Arc<Node>,
+    /// The UID of the cluster that was listed last.
+    cluster: String,
+    assigned: BTreeMap<String, Assigned>,
+    local: BTreeMap<String, Local>,
+    /// To be looked at by the next [`Allocations::reconcile`].
+    dirty: BTreeSet<String>,
+    /// Their job version cannot be read.
+    blocked: BTreeSet<String>,
+    versions: Vec<(Key, Arc<JobVersion>)>,
+    removals: JoinSet<String>,
+    runners: TaskTracker,
+}
+
+/// Versions can be large, and a record has its own copy of what it needs.
+const VERSIONS_CACHED: usize = 8;
+
+impl Allocations {
+    /// Takes over what the data folder holds. Needs no etcd.
+    pub fn recover(node: &Arc<Node>) -> std::io::Result<Self> {
+        let mut this = Self {
+            node: node.clone(),
+            cluster: String::new(),
+            assigned: BTreeMap::new(),
+            local: BTreeMap::new(),
+            dirty: BTreeSet::new(),
+            blocked: BTreeSet::new(),
+            versions: Vec::new(),
+            removals: JoinSet::new(),
+            runners: TaskTracker::new(),
+        };
+        let mut records = Vec::new();
+        for id in node.data.allocation_ids()? {
+            match node.data.allocation(&id).load() {
+                Ok(record) if record.assignment.id() == id => records.push(record),
+                other => {
+                    let why = other.map_or_else(|error| error.to_string(), |_| "it is another allocation's".into());
+                    tracing::warn!(allocation = id, "its saved state cannot be used: {why}");
+                    this.local.insert(id, Local::Damaged);
+                }
+            }
+        }
+        // All that is running holds its share before anything that waits can ask.
+        for record in records.iter().filter(|record| record.admitted && record.finished_at.is_none()) {
+            node.capacity.hold(&record.assignment.allocation);
+        }
+        for mut record in records {
+            record.resume(clock::now());
+            this.adopt(record, true);
+        }
+        Ok(this)
+    }
+
+    fn adopt(&mut self, record: Record, recovered: bool) {
+        let finished = record.finished_at.is_some();
+        let handle = Handle::new(&self.node, record);
+        // Starts the health clock, which `resume` has set back.
+        handle.update(|_, _| {});
+        let (runner, halt) = (runner::run(handle.clone(), recovered).boxed(), self.node.halted.clone());
+        let runner = (!finished).then(|| self.runners.spawn(halt.run_until_cancelled_owned(runner).map(drop)));
+        self.node.handles.lock().insert(handle.id.clone(), handle.clone());
+        self.local.insert(handle.id.clone(), Local::Recorded(handle, runner));
+    }
+
+    /// Ends when every runner has.
+    pub async fn runners_ended(&self) {
+        self.runners.close();
+        self.runners.wait().await;
+    }
+
+    /// How many keys etcd has for this node.
+    pub fn count(&self) -> usize {
+        self.assigned.len()
+    }
+
+    /// Takes a linearizable list.
+    pub fn listed(&mut self, cluster: &str, list: Vec<Raw>) {
+        let before = std::mem::take(&mut self.assigned);
+        for Raw { key, value, revision, .. } in list {
+            self.changed(RawEvent { key, value: Some(value), revision });
+        }
+        for (_, gone) in before.iter().filter(|(id, _)| !self.assigned.contains_key(*id)) {
+            self.node.reporter.forget(&gone.key);
+        }
+        self.dirty.extend(self.local.keys().cloned());
+        // A restored etcd can give a version's number to another spec.
+        self.versions.clear();
+        if self.cluster != cluster {
+            self.cluster = cluster.into();
+            for (id, _) in self.local.iter().filter(|(_, local)| self.is_foreign(local)) {
+                let why = "it came from another cluster than the one that etcd now holds, so it is left as it is";
+                tracing::warn!(allocation = id, "{why}");
+            }
+        }
+    }
+
+    pub fn changed(&mut self, event: RawEvent) {
+        let Some(key) = Key::parse(&event.key) else { return };
+        let id = key.path.splitn(3, '/').last().unwrap_or_default().to_owned();
+        self.dirty.insert(id.clone());
+        let Some(value) = event.value else {
+            self.node.reporter.forget(&key);
+            self.assigned.remove(&id);
+            return;
+        };
+        let allocation = match codec::decode(&key, &value, Revision::ABSENT) {
+            Ok(state::Record::Allocation(allocation)) if is_folder_name(&id) => Some(allocation),
+            other => {
+                tracing::warn!(
+                    "{key} is left alone: {}",
+                    other.err().unwrap_or_else(|| "its name is not valid".into())
+                );
+                None
+            }
+        };
+        self.assigned.insert(id, Assigned { key, allocation });
+    }
+
+    pub fn retry_blocked(&mut self) {
+        self.dirty.append(&mut self.blocked);
+    }
+
+    /// Ends when an allocation has been removed from the node. Safe to cancel.
+    pub async fn next_cleared(&mut self) {
+        match self.removals.join_next().await {
+            Some(Ok(id)) => {
+                self.local.remove(&id);
+                // A restore can have brought its key back meanwhile.
+                self.dirty.insert(id);
+            }
+            Some(Err(error)) => tracing::error!("removing an allocation failed: {error}"),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// After an error or a cancellation, [`Allocations::listed`] must come next.
+    pub async fn reconcile(&mut self, etcd: &Etcd) -> Result<(), StoreError> {
+        while let Some(id) = self.dirty.pop_first() {
+            match self.assigned.get(&id) {
+                None => self.remove(id),
+                Some(Assigned { allocation: None, .. }) => {}
+                Some(Assigned { key, allocation: Some(allocation) }) => {
+                    let (key, allocation) = (key.clone(), allocation.clone());
+                    match self.local.get(&id) {
+                        Some(Local::Recorded(handle, _)) => {
+                            self.update(etcd, &handle.clone(), &key, allocation).await?
+                        }
+                        None | Some(Local::Damaged) => self.take_on(etcd, &key, allocation).await?,
+                        Some(Local::WrittenOff(_) | Local::Removing) => {}
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_foreign(&self, local: &Local) -> bool {
+        matches!(local, Local::Recorded(handle, _) if handle.assignment().cluster != self.cluster)
+    }
+
+    async fn take_on(&mut self, etcd: &Etcd, key: &Key, allocation: Arc<Allocation>) -> Result<(), StoreError> {
+        let id = allocation.metadata.name.clone();
+        let last = match self.node.reporter.stored(key) {
+            None => AllocationStatus::default(),
+            Some(stored) => match stored.report {
+                Some(report) => report.status.clone(),
+                None => {
+                    tracing::warn!(allocation = id, "it is left alone, because its stored report cannot be decoded");
+                    return Ok(());
+                }
+            },
+        };
+        let may_have_run = last.phase == AllocationPhase::Running || self.local.contains_key(&id);
+        if may_have_run {
+            let node = self.node.clone();
+            let write_off = async move {
+                driver::end_unrecorded(&node, &allocation.metadata.name).await;
+                node.reporter.set(&allocation, written_off(&allocation, last));
+            };
+            self.local.insert(id, Local::WrittenOff(self.runners.spawn(write_off)));
+        } else if last.phase.is_terminal() {
+            // It ended under an agent whose data folder is gone.
+        } else if !should_run(&allocation) {
+            self.node.reporter.set(&allocation, written_off(&allocation, last));
+        } else {
+            match self.assignment(etcd, &allocation).await? {
+                Ok(assignment) => self.adopt(Record::new(assignment), false),
+                Err(message) => {
+                    self.node.reporter.set(&allocation, AllocationStatus { message, ..AllocationStatus::default() });
+                    self.blocked.insert(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn update(
+        &mut self,
+        etcd: &Etcd,
+        handle: &Handle,
+        key: &Key,
+        allocation: Arc<Allocation>,
+    ) -> Result<(), StoreError> {
+        let written_off = self.node.reporter.stored(key).is_some_and(|stored| stored.is_terminal());
+        let current = handle.assignment();
+        if written_off || !should_run(&allocation) {
+            handle.update(|record, _| record.end(Ending::Stopped));
+        } else if (&allocation.spec.job_ref, &self.cluster) != (&current.allocation.spec.job_ref, &current.cluster)
+            && handle.read(|record| record.finished_at.is_none())
+        {
+            let next = self.assignment(etcd, &allocation).await?.and_then(|next| {
+                let same_tasks = handle.read(|record| record.has_tasks_of(&next.group));
+                same_tasks.then_some(next).ok_or_else(|| "the new version has other tasks".into())
+            });
+            match next {
+                Ok(next) => handle.update(|record, now| record.reassign(next, now)),
+                Err(why) => {
+                    tracing::warn!(allocation = handle.id, "cannot update it in place: {why}");
+                    self.blocked.insert(handle.id.clone());
+                }
+            }
+        }
+        handle.report();
+        Ok(())
+    }
+
+    fn remove(&mut self, id: String) {
+        if self.local.get(&id).is_none_or(|local| self.is_foreign(local) || matches!(local, Local::Removing)) {
+            return;
+        }
+        let (node, local) = (self.node.clone(), self.local.insert(id.clone(), Local::Removing));
+        if let Some(Local::Recorded(handle, _)) = &local {
+            handle.update(|record, _| record.end(Ending::Stopped));
+        }
+        self.removals.spawn(async move {
+            match local {
+                Some(Local::Recorded(handle, runner)) => {
+                    futures::future::OptionFuture::from(runner).await;
+                    if handle.read(|record| record.finished_at.is_none()) {
+                        // The agent is ending. The next one needs the folder to finish the job.
+                        return id;
+                    }
+                    handle.close();
+                    node.handles.lock().remove(&id);
+                    node.reporter.forget(&state::Record::from(&handle.assignment().allocation).key());
+                }
+                Some(Local::WrittenOff(work)) => drop(work.await),
+                _ => driver::end_unrecorded(&node, &id).await,
+            }
+            let dir = node.data.allocation(&id);
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || dir.remove()).await {
+                tracing::warn!(allocation = id, "cannot remove its folder: {error}");
+            }
+            id
+        });
+    }
+
+    /// The inner error says why the allocation's spec is not to be had.
+    async fn assignment(
+        &mut self,
+        etcd: &Etcd,
+        allocation: &Arc<Allocation>,
+    ) -> Result<Result<Assignment, String>, StoreError> {
+        let key = Key::job_version(&allocation.metadata.namespace, &allocation.spec.job_ref);
+        let version = match self.versions.iter().find(|(cached, _)| *cached == key) {
+            Some((_, version)) => version.clone(),
+            None => {
+                let (_, [raw]) = etcd.read([&key.to_string()]).await?;
+                let version = match raw.map(|raw| codec::decode(&key, &raw.value, raw.revision)) {
+                    Some(Ok(state::Record::JobVersion(version))) => version,
+                    Some(Err(why)) => return Ok(Err(format!("its job version, {key}, cannot be decoded: {why}"))),
+                    _ => return Ok(Err(format!("its job version, {key}, is missing"))),
+                };
+                self.versions.truncate(VERSIONS_CACHED - 1);
+                self.versions.insert(0, (key, version.clone()));
+                version
+            }
+        };
+        let job = &version.spec.job;
+        Ok(match job.group(&allocation.spec.group) {
+            None => Err(format!("its job version has no group {:?}", allocation.spec.group)),
+            Some(group) if !group.tasks.iter().all(|task| is_folder_name(&task.name)) => {
+                Err("one of its tasks has a name that is not valid".into())
+            }
+            Some(group) => Ok(Assignment {
+                cluster: self.cluster.clone(),
+                allocation: allocation.clone(),
+                job_type: job.job_type,
+                group: group.clone(),
+            }),
+        })
+    }
+}
+
+fn should_run(allocation: &Allocation) -> bool {
+    allocation.spec.desired == Desired::Run && !allocation.spec.lost
+}
+
+/// The last report on an allocation of which the agent has no record.
+fn written_off(allocation: &Allocation, last: AllocationStatus) -> AllocationStatus {
+    let mut status = AllocationStatus {
+        phase: AllocationPhase::Complete,
+        observed_version: last.observed_version,
+        finished_at: Some(clock::now()),
+        tasks: last.tasks,
+        ..AllocationStatus::default()
+    };
+    for task in status.tasks.values_mut() {
+        (task.state, task.pid) = (TaskState::Dead, None);
+    }
+    if should_run(allocation) {
+        (status.phase, status.health) = (AllocationPhase::Failed, Health::Unhealthy);
+        status.message = "the agent has no record of it: its data folder was wiped or damaged".into();
+    }
+    status
+}

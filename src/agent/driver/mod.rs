@@ -1,0 +1,79 @@
+//! The ways to run a task. A driver keeps no state of its own: it finds a run by its number.
+
+mod docker;
+mod engine;
+mod process;
+mod strays;
+
+use std::time::Duration;
+
+pub(super) use docker::{DockerTask, container_name};
+pub(super) use engine::Engine;
+pub(super) use process::{ProcessTask, find_shim};
+
+use super::Node;
+use super::handle::Handle;
+use super::record::{Exit, Started};
+use crate::model::{CommandCheck, Task};
+
+/// How many bytes of a check's output are worth keeping.
+pub(super) const KEPT_OUTPUT: usize = 1024;
+pub(super) const NOT_ENABLED: &str = "not enabled by the agent's --drivers";
+
+/// Runs one task of one allocation. While a driver cannot tell how things stand, it waits.
+pub(super) trait Driver: Send + Sync {
+    /// How an earlier agent's start of this run went, if there was one.
+    fn attach(&self, run: u64) -> impl Future<Output = Option<Result<Started, String>>> + Send;
+
+    /// The slow work before a start. Safe to cancel.
+    fn prepare(&self) -> impl Future<Output = Result<(), String>> + Send;
+
+    fn start(&self, run: u64) -> impl Future<Output = Result<Started, String>> + Send;
+
+    /// Returns when none of the run's processes is left.
+    fn wait(&self, run: u64) -> impl Future<Output = Exit> + Send;
+
+    /// For what the main process leaves behind when it exits by itself.
+    fn set_kill_timeout(&self, _run: u64, _kill_timeout: Duration) {}
+
+    /// Sends SIGTERM, and SIGKILL after the timeout. Cancelled once the run has ended.
+    fn stop(&self, run: u64, kill_timeout: Duration) -> impl Future<Output = ()> + Send;
+
+    /// Removes all that is left of a run but its logs.
+    fn clear(&self, run: u64) -> impl Future<Output = ()> + Send;
+}
+
+pub(super) struct CommandOutput {
+    pub code: i64,
+    /// The start of both streams.
+    pub output: Vec<u8>,
+}
+
+/// Runs a command where the task runs. `None` when that place cannot be reached.
+pub(super) async fn run_beside(
+    handle: &Handle,
+    task: &Task,
+    command: &CommandCheck,
+) -> Option<Result<CommandOutput, String>> {
+    match task.docker {
+        Some(_) => docker::exec(handle, task, command).await,
+        None => Some(process::exec(handle, task, command).await),
+    }
+}
+
+/// Ends whatever can be found of an allocation of which there is no record.
+pub(super) async fn end_unrecorded(node: &Node, id: &str) {
+    const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+    strays::end(id, None, None, KILL_TIMEOUT).await;
+    node.docker.remove_allocation(id).await;
+}
+
+pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
+    std::iter::successors(error.source(), |cause| cause.source())
+        .last()
+        .map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+fn keep_output(kept: &mut Vec<u8>, more: &[u8]) {
+    kept.extend(more.iter().take(KEPT_OUTPUT.saturating_sub(kept.len())));
+}

@@ -1,0 +1,113 @@
+//! A container's output: Docker has it while the container exists, and the task's log files afterwards.
+
+use std::path::Path;
+
+use bollard::Docker;
+use bollard::container::LogOutput;
+use bollard::errors::Error;
+use bollard::query_parameters::LogsOptions;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+use super::{Stream, limits};
+use crate::agent::shim::rotation::LogWriter;
+use crate::model::{LogPolicy, Timestamp};
+
+/// Appends a stopped container's output to the task's log files.
+pub(in crate::agent) async fn archive(
+    docker: &Docker,
+    container: &str,
+    folder: &Path,
+    policy: &LogPolicy,
+) -> Result<(), Error> {
+    let _ = std::fs::create_dir_all(folder);
+    let [mut stdout, mut stderr] =
+        [Stream::Stdout, Stream::Stderr].map(|it| LogWriter::new(it.files(folder), limits(policy)));
+    let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
+    let mut batches = docker.logs(container, Some(options)).ready_chunks(256).boxed();
+    let mut copied_some = false;
+    while let Some(batch) = batches.next().await {
+        let (mut out, mut err) = (Vec::new(), Vec::new());
+        for entry in batch {
+            match entry {
+                Ok(LogOutput::StdErr { message }) => err.extend_from_slice(&message),
+                Ok(other) => out.extend_from_slice(other.as_ref()),
+                // Another try would repeat what has been copied.
+                Err(_) if copied_some => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
+        copied_some = true;
+        // As for a process, what a full disk cannot take is dropped.
+        let _ = (stdout.append(&out), stderr.append(&err));
+    }
+    Ok(())
+}
+
+/// Reads one stream of a container in several passes, each going on where the last one stopped.
+/// Docker's own `tail` counts the lines of both streams, and its `since` is too coarse alone.
+pub(super) struct Reader {
+    docker: Docker,
+    container: String,
+    stream: Stream,
+    entries: BoxStream<'static, Result<LogOutput, Error>>,
+    /// The time of the last entry given out, and how many entries of that time were.
+    last: (Bytes, usize),
+    /// How many of those this pass has yet to skip; `None` once it is past them.
+    to_skip: Option<usize>,
+}
+
+impl Reader {
+    pub fn new(docker: Docker, container: String, stream: Stream) -> Self {
+        Self {
+            docker,
+            container,
+            stream,
+            entries: futures::stream::empty().boxed(),
+            last: Default::default(),
+            to_skip: None,
+        }
+    }
+
+    pub fn begin_pass(&mut self, follow: bool) {
+        let last = std::str::from_utf8(&self.last.0).ok().and_then(|time| time.parse::<Timestamp>().ok());
+        let options = LogsOptions {
+            follow,
+            stdout: self.stream == Stream::Stdout,
+            stderr: self.stream == Stream::Stderr,
+            since: last.and_then(|time| i32::try_from(time.unix_millis() / 1000).ok()).unwrap_or(0),
+            timestamps: true,
+            ..Default::default()
+        };
+        self.entries = self.docker.logs(&self.container, Some(options)).boxed();
+        self.to_skip = Some(self.last.1);
+    }
+
+    /// A line, or a part of a long one. `None` at the end of the pass, and when the container is gone.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        loop {
+            let mut text = match self.entries.try_next().await {
+                Ok(Some(entry)) => entry.into_bytes(),
+                Ok(None) | Err(Error::DockerResponseServerError { status_code: 404 | 409, .. }) => return Ok(None),
+                Err(error) => return Err(error),
+            };
+            let Some(space) = text.iter().position(|byte| *byte == b' ') else { continue };
+            // The times have a fixed width, so they compare as text.
+            let time = text.split_to(space + 1).slice(..space);
+            match self.to_skip {
+                Some(_) if time < self.last.0 => {}
+                Some(left @ 1..) if time == self.last.0 => self.to_skip = Some(left - 1),
+                _ => {
+                    self.to_skip = None;
+                    self.last = if time == self.last.0 { (time, self.last.1 + 1) } else { (time, 1) };
+                    return Ok(Some(text));
+                }
+            }
+        }
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.last.1 > 0
+    }
+}

@@ -1,0 +1,110 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{AllocationSpec, ObjectMeta};
+
+/// An allocation of `group`, whose port `http` is 20000.
+pub(in crate::agent) fn assignment(job_type: &str, mut group: Value) -> Assignment {
+    group["name"] = "g".into();
+    let spec = AllocationSpec { ports: [("http".into(), 20000)].into(), ..AllocationSpec::default() };
+    Assignment {
+        cluster: "c".into(),
+        allocation: Arc::new(Allocation::new(ObjectMeta::named("default", "a"), spec, None)),
+        job_type: serde_json::from_value(job_type.into()).unwrap(),
+        group: serde_json::from_value(group).unwrap(),
+    }
+}
+
+const NOW: Timestamp = Timestamp::from_unix_millis(1_900_000_000_000);
+
+fn running(job_type: &str, group: Value) -> Record {
+    let mut record = Record::new(assignment(job_type, group));
+    record.admit(NOW);
+    record.tasks.values_mut().for_each(|task| task.started(Started { pid: Some(1), at: NOW }));
+    record.settle(NOW);
+    record
+}
+
+fn exit(record: &mut Record, task: &str, code: i32) -> AllocationStatus {
+    record.task_ended(task, Exit::with_code(code, NOW), 0);
+    record.settle(NOW);
+    record.status()
+}
+
+fn checked_group(path: &str, kill_timeout: &str) -> Value {
+    json!({
+        "update": {"minHealthyTime": "0s"},
+        "services": [{"name": "web", "port": "http", "checks": [{"http": {"path": path}}]}],
+        "tasks": [{"name": "t", "killTimeout": kill_timeout}],
+    })
+}
+
+#[test]
+fn exit_code_0_finishes_batch_work_and_restarts_a_service() {
+    let group = json!({"tasks": [{"name": "t"}]});
+    assert_eq!(exit(&mut running("batch", group.clone()), "t", 0).phase, AllocationPhase::Complete);
+    let service = exit(&mut running("service", group), "t", 0);
+    assert_eq!(service.phase, AllocationPhase::Running);
+    assert_eq!(service.message, "task t exited with code 0; it restarts at 2030-03-17T17:46:55.000Z");
+}
+
+#[test]
+fn an_allocation_is_failed_only_once_the_siblings_of_the_failed_task_are_gone() {
+    let mut record = running("service", json!({"tasks": [{"name": "a", "restart": {"attempts": 0}}, {"name": "b"}]}));
+    let status = exit(&mut record, "a", 3);
+    assert_eq!((status.phase, status.health), (AllocationPhase::Running, Health::Unhealthy));
+    assert_eq!(record.tasks["b"].stopping, Some(StopReason::AllocationEnding));
+
+    record.end(Ending::Stopped);
+    exit(&mut record, "b", 143);
+    record.tasks.values_mut().for_each(|task| task.status.state = TaskState::Dead);
+    record.settle(NOW);
+    let status = record.status();
+    assert_eq!((status.phase, status.finished_at), (AllocationPhase::Failed, Some(NOW)));
+    assert_eq!(status.message, "task a exited with code 3, and has no restart left");
+}
+
+#[test]
+fn a_task_stopped_with_its_agent_has_neither_failed_nor_finished() {
+    let mut record = running("batch", json!({"tasks": [{"name": "t", "restart": {"attempts": 0}}]}));
+    record.tasks.get_mut("t").unwrap().stop(StopReason::AgentEnding, NOW);
+    let status = exit(&mut record, "t", 0);
+    assert_eq!((status.phase, status.tasks["t"].state), (AllocationPhase::Running, TaskState::Pending));
+    assert_eq!((&record.ending, &record.tasks["t"].failure), (&None, &None));
+}
+
+#[test]
+fn a_failing_check_changes_the_report_only_when_it_fails_in_another_way() {
+    let mut record = running("service", checked_group("/", "5s"));
+    for (answer, shown) in
+        [("refused", "refused"), ("HTTP 500: at 1", "HTTP 500: at 1"), ("HTTP 500: at 2", "HTTP 500: at 1")]
+    {
+        record.checked(0, &Err(answer.into()));
+        assert_eq!(record.status().message, format!("check \"web: GET /\" fails: {shown}"));
+    }
+    record.checked(0, &Ok(()));
+    assert_eq!(record.status().message, "");
+}
+
+#[test]
+fn an_update_in_place_is_judged_afresh_only_when_the_checks_changed() {
+    let mut record = running("service", checked_group("/", "5s"));
+    record.checked(0, &Ok(()));
+    for (path, health) in [("/", Health::Healthy), ("/other", Health::Pending)] {
+        record.reassign(assignment("service", checked_group(path, "9s")), NOW);
+        record.settle(NOW);
+        assert_eq!(record.status().health, health);
+    }
+}
+
+#[test]
+fn a_record_survives_being_stored() {
+    let mut record = running("service", checked_group("/", "5s"));
+    exit(&mut record, "t", 1);
+    assert_eq!(serde_json::from_slice::<Record>(&serde_json::to_vec(&record).unwrap()).unwrap(), record);
+}
+
+#[test]
+fn text_from_a_task_cannot_steer_a_terminal() {
+    assert_eq!(excerpt("a\x1b[2J\r\n  béé", 10), "a [2J bé…");
+}

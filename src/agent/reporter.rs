@@ -1,0 +1,159 @@
+//! Writes allocations' reports to etcd: only those that changed, and many in one transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use etcd_client::{Txn, TxnOp, TxnOpResponse};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::model::{Allocation, AllocationReport, AllocationStatus, ObjectMeta, Revision};
+use crate::state::{Key, Record, Table};
+use crate::store::{Backoff, Etcd, Raw, StoreError, codec};
+
+/// Within etcd's stock limits for a transaction.
+const BATCH_REPORTS: usize = 64;
+const BATCH_BYTES: usize = 512 << 10;
+
+/// What etcd holds under a report's key.
+#[derive(Clone)]
+pub(super) struct Stored {
+    revision: Revision,
+    /// `None` when it cannot be decoded.
+    pub report: Option<Arc<AllocationReport>>,
+}
+
+impl Stored {
+    fn decode(key: &Key, raw: &Raw) -> Self {
+        let report = codec::decode(key, &raw.value, raw.revision).ok().and_then(|record| record.try_into().ok());
+        Self { revision: raw.revision, report }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| report.status.phase.is_terminal())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reporter {
+    books: Mutex<Books>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct Books {
+    wanted: BTreeMap<Key, Arc<AllocationReport>>,
+    stored: BTreeMap<Key, Stored>,
+    /// Where the two may differ.
+    dirty: BTreeSet<Key>,
+}
+
+struct Write {
+    key: Key,
+    report: Arc<AllocationReport>,
+    over: Revision,
+}
+
+impl Reporter {
+    pub fn set(&self, allocation: &Allocation, status: AllocationStatus) {
+        let metadata = ObjectMeta::named(&allocation.metadata.namespace, &allocation.metadata.name);
+        let report = Arc::new(AllocationReport::new(metadata, allocation.spec.node_name.clone(), status));
+        let key = Record::from(&report).key();
+        let mut books = self.books.lock();
+        books.wanted.insert(key.clone(), report);
+        books.dirty.insert(key);
+        self.wake.notify_one();
+    }
+
+    pub fn stored(&self, allocation: &Key) -> Option<Stored> {
+        self.books.lock().stored.get(&allocation.sibling(Table::Report)).cloned()
+    }
+
+    pub fn forget(&self, allocation: &Key) {
+        let (key, mut books) = (allocation.sibling(Table::Report), self.books.lock());
+        books.wanted.remove(&key);
+        books.stored.remove(&key);
+    }
+
+    /// Takes a fresh list of this node's reports.
+    pub fn listed(&self, reports: &[Raw]) {
+        let decode = |raw: &Raw| Key::parse(&raw.key).map(|key| (key.clone(), Stored::decode(&key, raw)));
+        let mut books = self.books.lock();
+        books.stored = reports.iter().filter_map(decode).collect();
+        books.dirty = books.wanted.keys().cloned().collect();
+    }
+
+    /// Never returns. After it is cancelled, [`Reporter::listed`] must come before the next call.
+    pub async fn run(&self, etcd: &Etcd) {
+        let (mut backoff, mut failing) = (Backoff::reconnect(), false);
+        loop {
+            let (writes, transactions) = self.next_batch(etcd);
+            if writes.is_empty() {
+                self.wake.notified().await;
+            } else if let Err(error) = self.commit(etcd, &writes, transactions).await {
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::warn!("cannot report on allocations, and will keep trying: {error}");
+                }
+                self.books.lock().dirty.extend(writes.into_iter().map(|write| write.key));
+                backoff.wait().await;
+            } else {
+                failing = false;
+                backoff.reset();
+            }
+        }
+    }
+
+    fn next_batch(&self, etcd: &Etcd) -> (Vec<Write>, Vec<TxnOp>) {
+        let mut books = self.books.lock();
+        let (mut writes, mut transactions, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while writes.len() < BATCH_REPORTS
+            && bytes < BATCH_BYTES
+            && let Some(key) = books.dirty.pop_first()
+        {
+            let (Some(report), stored) = (books.wanted.get(&key), books.stored.get(&key)) else { continue };
+            if !is_news(&report.status, stored) {
+                continue;
+            }
+            let over = stored.map_or(Revision::ABSENT, |stored| stored.revision);
+            // The second guard keeps a write that timed out from landing on top of a newer one.
+            let guards = [etcd.exists(key.sibling(Table::Allocation)), etcd.unchanged(&key, over)];
+            let value = codec::encode(&report.into());
+            bytes += value.len();
+            transactions.push(TxnOp::txn(Txn::new().when(guards).and_then([etcd.put(&key, value)])));
+            writes.push(Write { key, report: report.clone(), over });
+        }
+        (writes, transactions)
+    }
+
+    async fn commit(&self, etcd: &Etcd, writes: &[Write], transactions: Vec<TxnOp>) -> Result<(), StoreError> {
+        let response = etcd.txn(Txn::new().and_then(transactions)).await?;
+        let revision = Revision(response.header().map_or(0, |header| header.revision()));
+        for (Write { key, report, over }, answer) in writes.iter().zip(response.op_responses()) {
+            let stored = if matches!(answer, TxnOpResponse::Txn(answer) if answer.succeeded()) {
+                Some(Stored { revision, report: Some(report.clone()) })
+            } else {
+                let (_, [found]) = etcd.read([&key.to_string()]).await?;
+                if found.as_ref().map_or(Revision::ABSENT, |raw| raw.revision) == *over {
+                    // It was the other guard, then: the allocation is gone.
+                    continue;
+                }
+                found.map(|raw| Stored::decode(key, &raw))
+            };
+            let mut books = self.books.lock();
+            books.stored.remove(key);
+            if books.wanted.contains_key(key) {
+                books.stored.extend(stored.map(|stored| (key.clone(), stored)));
+                books.dirty.insert(key.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_news(status: &AllocationStatus, stored: Option<&Stored>) -> bool {
+    match stored {
+        Some(stored) => !stored.is_terminal() && stored.report.as_ref().is_none_or(|report| report.status != *status),
+        // No report reads as Pending, so an allocation that starts at once costs one write.
+        None => status.phase != Default::default() || !status.message.is_empty(),
+    }
+}
