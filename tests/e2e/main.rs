@@ -2,6 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod cli_change;
+mod cli_client;
+mod cli_files;
+mod cli_inspect;
 mod dev;
 mod harness;
 mod harness_checks;
