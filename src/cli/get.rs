@@ -10,7 +10,7 @@ use super::columns::Columns;
 use super::history;
 use super::kind::{self, Kind, Target, with_type};
 use super::output::{self, Exit, steers_terminal};
-use super::session::Session;
+use super::session::{Session, regarding};
 use super::table::Table;
 use super::text::reference;
 use crate::client::{Query, Update, WatchEvent};
@@ -221,10 +221,6 @@ impl Get {
         };
         output::raw(text.as_bytes())
     }
-}
-
-pub(super) fn regarding(query: Query, kind: &str, name: &str) -> Query {
-    query.field("spec.regarding.kind", kind).field("spec.regarding.name", name)
 }
 
 /// JSON escapes only the ASCII control characters by itself. The others can occur only inside strings.

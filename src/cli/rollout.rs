@@ -5,11 +5,11 @@ use anyhow::{Result, anyhow, bail};
 use super::history;
 use super::kind::{self, Kind};
 use super::output::{Exit, say};
-use super::session::Session;
-use super::text::reference;
+use super::session::{Session, regarding};
+use super::text::{reference, word};
 use super::wait::{self, Deadline, Goal, Progress, WaitFlags};
-use crate::client::JobWrite;
-use crate::model::{self, Action, ApplyOutcome, Job, RequestSpec, Revision};
+use crate::client::{JobWrite, Query};
+use crate::model::{self, Action, ApplyOutcome, Event, Job, RequestSpec, Revision};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Rollout {
@@ -136,7 +136,17 @@ async fn conclude(session: &Session, write: JobWrite, done: &str, wait: &WaitFla
 
 async fn steer(session: &Session, job: &JobName, action: Action, group: Option<String>, done: &str) -> Result<Exit> {
     let name = job.get()?;
-    session.request(RequestSpec { job: Some(name.clone()), group, ..RequestSpec::new(action) }).await?;
+    let request = session.request(RequestSpec { job: Some(name.clone()), group, ..RequestSpec::new(action) }).await?;
+    // The rollout may have moved on since the server accepted the request. The loop then says so in an event.
+    let events = session.client.list::<Event>(&regarding(Query::namespace(session.namespace()), "Job", &name)).await?;
+    let dropped = events.items.into_iter().find(|Event { metadata, spec, .. }| {
+        metadata.resource_version > request.metadata.resource_version
+            && spec.reason == "RequestDropped"
+            && spec.message.contains(&word(action))
+    });
+    if let Some(event) = dropped {
+        bail!("job/{name}: {}", event.spec.message);
+    }
     say!("job/{name} {done}")?;
     Ok(Exit::Success)
 }
@@ -149,7 +159,7 @@ async fn status(session: &Session, name: &str, watch: bool, timeout: Option<mode
         match Goal::of(&job, Revision::ABSENT)?.look(session).await? {
             Progress::Done(how) => say!("job/{name} {how}")?,
             Progress::Waiting(why) => say!("job/{name}: {why}")?,
-            Progress::Stale => say!("job/{name}: waiting for the controller to catch up")?,
+            Progress::Stale => say!("job/{name}: {}", wait::CATCHING_UP)?,
         }
     }
     Ok(Exit::Success)

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use super::kind::Kind;
 use super::text::joined;
 use crate::client::{Client, Query};
-use crate::model::{DEFAULT_NAMESPACE, Job, JobRef, JobVersion, RequestSpec, Resource};
+use crate::model::{DEFAULT_NAMESPACE, Job, JobRef, JobVersion, Request, RequestSpec, Resource};
 
 /// Far longer than an election, after which the new leader serves what is waiting.
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
@@ -56,7 +56,7 @@ impl Session {
     }
 
     /// Submits a wish and waits until a loop has served it.
-    pub async fn request(&self, wish: RequestSpec) -> Result<()> {
+    pub async fn request(&self, wish: RequestSpec) -> Result<Request> {
         let request = self.client.submit(self.namespace(), wish).await?;
         let served = tokio::time::timeout(REQUEST_PATIENCE, self.client.served(&request)).await.map_err(|_| {
             let (name, seconds) = (&request.metadata.name, REQUEST_PATIENCE.as_secs());
@@ -64,13 +64,19 @@ impl Session {
                 "request/{name} is still queued after {seconds}s; `orchctl doctor` shows whether a controller leads"
             )
         })?;
-        Ok(served?)
+        served?;
+        Ok(request)
     }
 }
 
 /// Selects what refers to a job of this name.
 pub(super) fn of_job(job: &Job) -> Query {
     Query::namespace(&job.metadata.namespace).field("spec.jobRef.name", &job.metadata.name)
+}
+
+/// Selects the events about a job or node.
+pub(super) fn regarding(query: Query, kind: &str, name: &str) -> Query {
+    query.field("spec.regarding.kind", kind).field("spec.regarding.name", name)
 }
 
 /// The ` -n NAMESPACE` that a suggested command needs.

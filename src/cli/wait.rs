@@ -16,6 +16,9 @@ use crate::model::{self, Deployment, DeploymentPhase, Job, JobPhase, JobSpec, Jo
 const JOBS_AT_ONCE: usize = 32;
 /// Keeps a busy rollout from flooding the terminal and the server.
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// A controller is often a moment behind. That is worth a line only when it lasts.
+const QUIET_LOOKS: u32 = 5;
+pub(super) const CATCHING_UP: &str = "waiting for the controller to catch up";
 
 #[derive(clap::Args)]
 pub(super) struct WaitFlags {
@@ -82,17 +85,20 @@ pub(super) async fn until_done(
     let last_said = RefCell::new(String::new());
     let looking = async {
         let mut wakeups = stream::select_all(wakeups).ready_chunks(1024);
-        let mut missed_a_look = false;
+        let mut stale_looks = 0;
         loop {
-            // A look that failed is repeated even if nothing changes. If the outage lasts, the watches end the wait.
             let woken = tokio::select! {
                 woken = wakeups.next() => woken.unwrap_or_default(),
-                () = tokio::time::sleep(Duration::from_secs(1)), if missed_a_look => Vec::new(),
+                () = tokio::time::sleep(Duration::from_secs(1)), if stale_looks > 0 => Vec::new(),
             };
             woken.into_iter().collect::<Result<(), _>>()?;
-            let progress = look().await;
-            missed_a_look = progress.as_ref().is_err_and(|e| e.downcast_ref().is_some_and(client::Error::is_outage));
-            match if missed_a_look { Progress::Stale } else { progress? } {
+            let progress = match look().await {
+                // If the outage lasts, the watches end the wait.
+                Err(error) if error.downcast_ref().is_some_and(client::Error::is_outage) => Progress::Stale,
+                progress => progress?,
+            };
+            stale_looks = if progress == Progress::Stale { stale_looks + 1 } else { 0 };
+            match if stale_looks > QUIET_LOOKS { Progress::Waiting(CATCHING_UP.to_owned()) } else { progress } {
                 Progress::Done(how) => return say!("{name} {how}"),
                 Progress::Waiting(why) if why != *last_said.borrow() => {
                     say!("{name}: {why}")?;
@@ -185,6 +191,8 @@ impl<'a> Goal<'a> {
             status.is("Complete").then(|| "completed".to_owned())
         } else if deployment.is_none() && !status.stable {
             return Ok(Progress::Stale);
+        } else if status.phase == JobPhase::Dead && !status.is("Ready") {
+            bail!(with_detail(format!("{name} has failed for good"), &status.message));
         } else {
             status.is("Ready").then(|| format!("is ready at version {version}"))
         };

@@ -9,10 +9,9 @@ use std::fmt::Display;
 use anyhow::{Result, bail};
 
 use super::columns::Columns;
-use super::get::regarding;
 use super::kind::{self, Kind, Target, with_type};
 use super::output::{self, Exit};
-use super::session::Session;
+use super::session::{Session, regarding};
 use super::table::{row, table};
 use super::text::{age, moment, pairs, word};
 use crate::client::Query;
