@@ -11,7 +11,7 @@ use crate::model::{Bytes, Cpu, NodeInfo, Resources};
 
 pub(super) fn name(options: &AgentOptions) -> anyhow::Result<String> {
     let name = options.name.clone().unwrap_or_else(|| hostname().to_ascii_lowercase());
-    node_name(&name).map_err(|why| anyhow!("{name:?} cannot name this node, so pass --name: {why}"))
+    node_name(&name).map_err(|why| anyhow!("the host name cannot be the node's, so pass --name: {why}"))
 }
 
 /// Everything but the drivers, whose state can change.

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::model::{Bytes, Cpu, Duration, PortRange};
+use crate::model::{Bytes, Cpu, Duration, PortRange, check_node_name};
 
 /// How an agent is set up, apart from where etcd is.
 #[derive(Clone, Debug, clap::Args)]
@@ -65,19 +65,8 @@ pub(crate) enum DriverName {
     Docker,
 }
 
-/// The name is a part of etcd keys and of URLs.
 pub(super) fn node_name(text: &str) -> Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let valid = text.len() <= 253
-        && text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || matches!(c, '-' | '.'));
-    if valid {
-        Ok(text.into())
-    } else {
-        Err("a node name has up to 253 lower-case letters, digits, '-' and '.', and starts and ends with a letter or digit"
-            .into())
-    }
+    check_node_name(text).map(|()| text.into())
 }
 
 fn lease_ttl(text: &str) -> Result<Duration, String> {

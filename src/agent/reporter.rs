@@ -57,7 +57,7 @@ struct Write {
 impl Reporter {
     pub fn set(&self, allocation: &Allocation, status: AllocationStatus) {
         let metadata = ObjectMeta::named(&allocation.metadata.namespace, &allocation.metadata.name);
-        let report = Arc::new(AllocationReport::new(metadata, allocation.spec.node_name.clone(), status));
+        let report = Arc::new(AllocationReport::new(metadata, allocation.spec.node_name.clone(), fitted(status)));
         let key = Record::from(&report).key();
         let mut books = self.books.lock();
         books.wanted.insert(key.clone(), report);
@@ -150,10 +150,39 @@ impl Reporter {
     }
 }
 
+/// Leaves out the particulars of a huge group, as a report that etcd refuses would hold up all others.
+fn fitted(mut status: AllocationStatus) -> AllocationStatus {
+    let too_large = |status: &AllocationStatus| serde_json::to_vec(status).is_ok_and(|json| json.len() > BATCH_BYTES);
+    if too_large(&status) {
+        status.tasks.values_mut().for_each(|task| task.events.clear());
+        if too_large(&status) {
+            (status.tasks, status.checks) = Default::default();
+        }
+    }
+    status
+}
+
 fn is_news(status: &AllocationStatus, stored: Option<&Stored>) -> bool {
     match stored {
         Some(stored) => !stored.is_terminal() && stored.report.as_ref().is_none_or(|report| report.status != *status),
         // No report reads as Pending, so an allocation that starts at once costs one write.
         None => status.phase != Default::default() || !status.message.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{TaskEvent, TaskStatus};
+
+    #[test]
+    fn a_huge_report_sheds_its_events_and_then_its_tasks() {
+        let event = TaskEvent { message: "x".repeat(500), ..TaskEvent::default() };
+        let task = TaskStatus { events: vec![event; 8], ..TaskStatus::default() };
+        for (count, tasks, events) in [(10, 10, 80), (1000, 1000, 0), (5000, 0, 0)] {
+            let all = (0..count).map(|number| (format!("{number:0100}"), task.clone())).collect();
+            let status = fitted(AllocationStatus { tasks: all, ..AllocationStatus::default() });
+            assert_eq!((status.tasks.len(), status.tasks.values().map(|it| it.events.len()).sum()), (tasks, events));
+        }
     }
 }

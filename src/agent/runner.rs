@@ -17,7 +17,7 @@ use crate::store::clock;
 /// Returns when every task has ended, for good or with the agent. `recovered` says that an earlier
 /// agent may have started some.
 pub(super) async fn run(handle: Arc<Handle>, recovered: bool) {
-    let assignment = handle.assignment();
+    let (assignment, recovered) = (handle.assignment(), recovered && handle.read(|record| record.admitted));
     let tasks = async {
         admit(&handle).await;
         let supervise = |task: &Task| {

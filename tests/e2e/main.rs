@@ -2,11 +2,17 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agent_checks;
+mod agent_recovery;
+mod agent_rig;
+mod agent_tasks;
 mod cli_change;
 mod cli_client;
 mod cli_files;
 mod cli_inspect;
 mod dev;
+mod docker;
+mod docker_engine;
 mod harness;
 mod harness_checks;
 mod layers;

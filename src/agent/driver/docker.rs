@@ -58,7 +58,7 @@ impl DockerTask {
         F: Future<Output = Result<T, Error>>,
     {
         let mut backoff = Backoff::reconnect();
-        let mut was_away = false;
+        let (mut was_away, mut warned) = (false, false);
         loop {
             match self.handle.node.docker.client() {
                 Err(why) => {
@@ -72,7 +72,8 @@ impl DockerTask {
                     match Box::pin(call(docker)).await.map_err(refusal) {
                         Ok(answer) => return Ok(answer),
                         Err(Ok(refusal)) => return Err(refusal),
-                        Err(Err(why)) => tracing::debug!(allocation = self.handle.id, "Docker did not answer: {why}"),
+                        Err(Err(_)) if std::mem::replace(&mut warned, true) => {}
+                        Err(Err(why)) => tracing::warn!(allocation = self.handle.id, "will ask Docker again: {why}"),
                     }
                 }
             }
@@ -85,7 +86,10 @@ impl DockerTask {
         let name = &self.container(run);
         loop {
             match self.ask(|docker| async move { docker.inspect_container(name, None).await }).await {
-                Ok(container) => return container.state,
+                Ok(container) => {
+                    self.waiting_for(None);
+                    return container.state;
+                }
                 Err(Refusal { status: 404, .. }) => return None,
                 Err(Refusal { message, .. }) => {
                     self.waiting_for(Some(format!("cannot inspect its container: {message}")))
@@ -105,13 +109,12 @@ impl DockerTask {
 
 impl Driver for DockerTask {
     async fn attach(&self, run: u64) -> Option<Result<Started, String>> {
-        let state = self.inspect(run).await;
-        self.waiting_for(None);
-        if state.as_ref()?.status == Some(ContainerStateStatusEnum::CREATED) {
+        let state = self.inspect(run).await?;
+        if state.status == Some(ContainerStateStatusEnum::CREATED) {
             // The last agent's start may be under way yet, so this run cannot be called off.
             return Some(self.start(run).await);
         }
-        state.map(|state| Ok(started(&state)))
+        Some(Ok(started(&state)))
     }
 
     async fn prepare(&self) -> Result<(), String> {
