@@ -67,7 +67,9 @@ impl Allocations {
         };
         let mut records = Vec::new();
         for id in node.data.allocation_ids()? {
-            match node.data.allocation(&id).load() {
+            let dir = node.data.allocation(&id);
+            match dir.load() {
+                Err(_) if dir.is_unused() && dir.remove().is_ok() => {}
                 Ok(record) if record.assignment.id() == id => records.push(record),
                 other => {
                     let why = other.map_or_else(|error| error.to_string(), |_| "it is another allocation's".into());

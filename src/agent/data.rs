@@ -77,6 +77,11 @@ impl AllocationDir {
         self.0.exists()
     }
 
+    /// Whether an agent died between making it and first saving to it, and so before starting anything.
+    pub fn is_unused(&self) -> bool {
+        !self.state().exists() && !self.0.join("tasks").exists()
+    }
+
     pub fn task(&self, name: &str) -> TaskDir {
         TaskDir(self.0.join("tasks").join(name))
     }

@@ -51,6 +51,8 @@ fn agents_killed_in_the_middle_of_starting_work_start_nothing_twice() {
     let rig = Rig::start();
     rig.agent.kill();
     let batch: Vec<_> = (0..30).map(|_| rig.run("batch", &group("echo ran"))).collect();
+    // As an agent leaves it that dies before its first write.
+    fs::create_dir(batch[0].folder()).unwrap();
     let begun = || batch.iter().filter(|work| work.file("").exists()).count();
     for goal in [1, 8, 16, 24] {
         rig.agent.spawn();
