@@ -172,7 +172,10 @@ impl Cluster {
     pub fn tasks(&self, job: &str) -> Vec<Process> {
         let mut all = self.processes();
         all.retain(|process| !process.is_shim() && process.var("ORCH_JOB_NAME") == job);
-        all.iter().filter(|process| all.iter().all(|other| other.pid != process.parent)).cloned().collect()
+        let is_top = |process: &&Process| all.iter().all(|other| other.pid != process.parent);
+        // A command check has its task's environment, and the agent for a parent.
+        let is_check = |process: &Process| Process::read(process.parent).is_some_and(|parent| parent.name == "orchd");
+        all.iter().filter(is_top).filter(|process| !is_check(process)).cloned().collect()
     }
 
     /// The pids of [`Cluster::tasks`]. While they stay the same, nothing was restarted.
