@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,7 @@ impl DataDir {
         fs::create_dir_all(path).with_context(unusable)?;
         let root = path.canonicalize().with_context(unusable)?;
         let lock = File::create(root.join("agent.lock")).with_context(unusable)?;
-        match lock.try_lock() {
+        match lock_patiently(&lock) {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => bail!("another agent is using the data folder {}", root.display()),
             Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
@@ -51,6 +52,17 @@ impl DataDir {
     pub fn allocation_ids(&self) -> io::Result<Vec<String>> {
         let folders = fs::read_dir(&self.allocations)?.flatten().filter(|entry| entry.path().is_dir());
         Ok(folders.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+}
+
+/// A process that a killed agent was just starting holds its lock, and its port, a moment longer.
+fn lock_patiently(lock: &File) -> Result<(), TryLockError> {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),
+            result => return result,
+        }
     }
 }
 

@@ -56,7 +56,10 @@ fn agents_killed_in_the_middle_of_starting_work_start_nothing_twice() {
     let begun = || batch.iter().filter(|work| work.file("").exists()).count();
     for goal in [1, 8, 16, 24] {
         rig.agent.spawn();
-        wait_for("more starts", || begun() >= goal);
+        wait_for("more starts", || {
+            assert!(rig.agent.is_running(), "{}", rig.agent.log());
+            begun() >= goal
+        });
         rig.agent.kill();
     }
     rig.agent.start();
