@@ -6,6 +6,7 @@ mod agent_checks;
 mod agent_recovery;
 mod agent_rig;
 mod agent_tasks;
+mod bad_input;
 mod cli_change;
 mod cli_client;
 mod cli_files;
