@@ -19,6 +19,13 @@ status: Option<AllocationStatus>,
     }
 }
 
+impl Allocation {
+    /// Whether it is wanted and has not ended.
+    pub fn should_run(&self) -> bool {
+        self.spec.desired == Desired::Run && !self.spec.phase(self.status.as_ref()).is_terminal()
+    }
+}
+
 resource! {
     /// What an agent says about one of its allocations, as etcd stores it.
     pub struct AllocationReport("allocstatus", namespaced: true) {

@@ -97,17 +97,33 @@ pub struct Unplaced {
     pub ruled_out: BTreeMap<String, u32>,
 }
 
+impl Unplaced {
+    /// What ruled out how many nodes, for people.
+    pub fn reasons(&self) -> String {
+        let noun = match self.nodes {
+            0 => return "the cluster has no nodes".into(),
+            1 => "node",
+            _ => "nodes",
+        };
+        let reasons =
+            self.ruled_out.iter().map(|(why, nodes)| format!("{why} ruled out {nodes} of {} {noun}", self.nodes));
+        reasons.collect::<Vec<_>>().join("; ")
+    }
+}
+
 impl fmt::Display for Unplaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} cannot be placed: ", self.count)?;
-        if self.nodes == 0 {
-            return f.write_str("the cluster has no nodes");
-        }
-        let noun = if self.nodes == 1 { "node" } else { "nodes" };
-        for (position, (why, nodes)) in self.ruled_out.iter().enumerate() {
-            let separator = if position == 0 { "" } else { "; " };
-            write!(f, "{separator}{why} ruled out {nodes} of {} {noun}", self.nodes)?;
-        }
-        Ok(())
+        write!(f, "{} cannot be placed: {}", self.count, self.reasons())
+    }
+}
+
+impl std::ops::AddAssign for PlanCounts {
+    fn add_assign(&mut self, more: Self) {
+        let Self { place, canary, replace, in_place, stop } = more;
+        self.place = self.place.saturating_add(place);
+        self.canary = self.canary.saturating_add(canary);
+        self.replace = self.replace.saturating_add(replace);
+        self.in_place = self.in_place.saturating_add(in_place);
+        self.stop = self.stop.saturating_add(stop);
     }
 }

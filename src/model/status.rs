@@ -43,6 +43,24 @@ impl Status {
             code,
         }
     }
+
+    pub(crate) fn not_found(kind: &str, name: &str) -> Self {
+        let details = StatusDetails { name: name.into(), kind: kind.into(), causes: Vec::new() };
+        Self { details, ..Self::failure(404, "NotFound", format!("{} {name:?} not found", kind.to_lowercase())) }
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::failure(409, "Conflict", message)
+    }
+
+    pub(crate) fn invalid(kind: &str, name: &str, causes: Vec<FieldError>) -> Self {
+        let mistakes: Vec<String> = causes.iter().map(FieldError::to_string).collect();
+        let message = format!("{} {name:?} is invalid: {}", kind.to_lowercase(), mistakes.join("; "));
+        Self {
+            details: StatusDetails { name: name.into(), kind: kind.into(), causes },
+            ..Self::failure(422, "Invalid", message)
+        }
+    }
 }
 
 /// The particulars of a [`Status`].

@@ -1,1 +1,120 @@
-//! runtime
+//! Runs reconcilers against a mirror of etcd. The built-in loops run on this too.
+//!
+//! A [`Reconciler`] is level-triggered and pure: an event only says where to look, and a decision
+//! follows from the cluster and the time alone. [`Runtime`] does the rest: it follows etcd, elects
+//! one leader among the replicas, queues keys, commits changes behind a fence, and backs off.
+//!
+//! ```no_run
+//! use orch::model::{Action, Duration, RequestSpec};
+//! use orch::runtime::{Decision, Outcome, Reconciler, Runtime, Wake};
+//! use orch::state::{Cluster, Context, ObjectKey, Observed};
+//! use orch::store::EtcdConfig;
+//!
+//! /// Has each allocation replaced once it is a day old.
+//! struct Recycler;
+//!
+//! impl Reconciler for Recycler {
+//!     fn name(&self) -> &'static str {
+//!         "recycler"
+//!     }
+//!
+//!     fn start(&self, cluster: &Cluster, wake: &mut Wake<'_>) {
+//!         cluster.job_keys().for_each(|job| wake.now(job));
+//!     }
+//!
+//!     fn route(&self, _: &Cluster, observed: &Observed, wake: &mut Wake<'_>) {
+//!         observed.job().into_iter().for_each(|job| wake.now(job));
+//!     }
+//!
+//!     fn reconcile(&self, cluster: &Cluster, job: &ObjectKey, context: &Context) -> Outcome {
+//!         let running = cluster.allocations_of(job).filter(|allocation| allocation.should_run());
+//!         let Some(oldest) = running.min_by_key(|allocation| allocation.metadata.creation_timestamp) else {
+//!             return Ok(Decision::default());
+//!         };
+//!         let due = oldest.metadata.creation_timestamp + Duration::from_secs(24 * 3600);
+//!         if context.now < due {
+//!             return Ok(Decision::default().again_at(due));
+//!         }
+//!         let mut wish = RequestSpec::new(Action::StopAllocation);
+//!         (wish.job, wish.allocation) = (Some(job.name.clone()), Some(oldest.metadata.name));
+//!         Ok(Decision::default().with(context.request(&job.namespace, wish)))
+//!     }
+//! }
+//!
+//! # async fn run() -> Result<(), orch::store::StoreError> {
+//! let etcd = EtcdConfig::new(["http://127.0.0.1:2379"]);
+//! Runtime::new(etcd, "recycler").with(Recycler).run(std::future::pending()).await
+//! # }
+//! ```
+
+mod driver;
+mod engine;
+mod membership;
+mod queue;
+mod reconciler;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+#[cfg(test)]
+pub(crate) use engine::Engine;
+pub(crate) use membership::CONTROLLERS_PREFIX;
+pub use queue::Wake;
+pub use reconciler::{Decision, Outcome, Reconciler};
+
+use crate::store::{Etcd, EtcdConfig, Mirror, StoreError, election};
+
+/// A set of reconcilers that share one mirror and one leader election.
+pub struct Runtime {
+    etcd: EtcdConfig,
+    leader_key: String,
+    lease_ttl: Duration,
+    /// For a controller, the URL of its API.
+    address: Option<String>,
+    reconcilers: Vec<Arc<dyn Reconciler>>,
+}
+
+impl Runtime {
+    /// Of all processes that use the same `name`, one at a time runs its reconcilers.
+    pub fn new(etcd: EtcdConfig, name: &str) -> Self {
+        Self {
+            etcd,
+            leader_key: format!("leaders/{name}"),
+            lease_ttl: Duration::from_secs(5),
+            address: None,
+            reconcilers: Vec::new(),
+        }
+    }
+
+    pub(crate) fn for_controller(etcd: EtcdConfig, address: String) -> Self {
+        Self { leader_key: election::KEY.into(), address: Some(address), ..Self::new(etcd, "") }
+    }
+
+    /// Adds a reconciler, with a queue of its own.
+    pub fn with(mut self, reconciler: impl Reconciler) -> Self {
+        self.reconcilers.push(Arc::new(reconciler));
+        self
+    }
+
+    /// How long after the leader dies another takes over. Five seconds unless set.
+    pub fn lease_ttl(self, lease_ttl: Duration) -> Self {
+        Self { lease_ttl, ..self }
+    }
+
+    /// Runs until `shutdown` completes, then hands the lead over. It waits out an etcd that is
+    /// away, and fails only on one that it cannot use.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), StoreError> {
+        let etcd = Etcd::connect(&self.etcd).await?;
+        let mirror = Arc::new(Mirror::new(&etcd));
+        self.run_on(etcd, mirror, shutdown).await
+    }
+
+    pub(crate) async fn run_on(
+        self,
+        etcd: Etcd,
+        mirror: Arc<Mirror>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), StoreError> {
+        driver::run(self, etcd, mirror, shutdown).await
+    }
+}

@@ -1,15 +1,92 @@
 //! The controller: the HTTP API, beside the loops.
 
+mod error;
+mod health;
+mod jobs;
+mod kinds;
+mod logs;
 pub(crate) mod loopback;
+mod namespaces;
+mod nodes;
 mod options;
+mod read;
+mod routes;
+mod selector;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use options::ControllerOptions;
 
+use crate::controllers::{DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, SchedulerLoop};
+use crate::runtime::Runtime;
+use crate::state::Context;
+use crate::store::{Etcd, EtcdConfig, Mirror, clock, compaction};
+
+/// How long requests that are under way may take to finish at shutdown.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+
+/// What every handler has.
+struct Api {
+    etcd: Etcd,
+    mirror: Arc<Mirror>,
+    agents: reqwest::Client,
+    /// Ends watches and followed logs.
+    shutdown: CancellationToken,
+}
+
+impl Api {
+    fn context() -> Context {
+        let now = clock::now();
+        Context::new(now, now, uuid::Uuid::new_v4().as_u128())
+    }
+}
+
+/// Serves the API and stands for election, until `shutdown`.
 pub(crate) async fn run(
-    _etcd: crate::store::EtcdConfig,
-    _options: ControllerOptions,
-    _listener: tokio::net::TcpListener,
-    _shutdown: tokio_util::sync::CancellationToken,
+    config: EtcdConfig,
+    options: ControllerOptions,
+    listener: TcpListener,
+    shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
-    anyhow::bail!("the controller is not built yet")
+    anyhow::ensure!(
+        options.lease_ttl >= crate::model::Duration::from_secs(2),
+        "--lease-ttl must be at least 2s, which is etcd's least"
+    );
+    let address = format!("http://{}", listener.local_addr()?);
+    let etcd = Etcd::connect(&config).await?;
+    let mirror = Arc::new(Mirror::new(&etcd));
+    let compact_every = Duration::from(options.compact_every);
+    let _compaction = (!compact_every.is_zero())
+        .then(|| AbortOnDropHandle::new(tokio::spawn(compaction::run(etcd.clone(), compact_every))));
+
+    let api =
+        Api { etcd: etcd.clone(), mirror: Arc::clone(&mirror), agents: logs::client()?, shutdown: shutdown.clone() };
+    // Small answers and watch events must not wait for an acknowledgement. Failing only costs latency.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let server =
+        axum::serve(listener, routes::router(Arc::new(api))).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
+    tracing::info!("serving the API at {address}");
+
+    Runtime::for_controller(config, address)
+        .lease_ttl(options.lease_ttl.into())
+        .with(SchedulerLoop)
+        .with(DeploymentLoop)
+        .with(NodeLoop { grace: options.node_grace })
+        .with(JobStatusLoop)
+        .with(GcLoop { ages: options.gc_age.map(GcAges::all).unwrap_or_default() })
+        .run_on(etcd, mirror, shutdown.cancelled())
+        .await?;
+    if tokio::time::timeout(DRAIN_TIME, server).await.is_err() {
+        tracing::warn!("closing connections that are still open");
+    }
+    Ok(())
 }

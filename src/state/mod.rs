@@ -1,5 +1,23 @@
 //! The cluster at one revision, the changes that loops ask for, and the audit. No I/O and no clock.
 
+pub(crate) mod audit;
+mod change;
+mod cluster;
+mod context;
+pub(crate) mod edit;
+mod job;
+mod node;
 mod record;
+mod slots;
+mod view;
 
+pub use change::Change;
+pub(crate) use change::{Claim, Write};
+pub(crate) use cluster::Stored;
+pub use cluster::{Cluster, ObjectKey, Observed};
+pub use context::Context;
+pub(crate) use job::{Alloc, Current, JobState};
+pub(crate) use node::{NodeState, Presence};
 pub(crate) use record::{Key, Record, Table};
+pub(crate) use slots::{Slot, SlotId, Slots};
+pub(crate) use view::View;

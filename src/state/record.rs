@@ -113,6 +113,23 @@ records! {
     Report(AllocationReport),
 }
 
+impl Table {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|table| table.name() == name)
+    }
+
+    /// The table that holds the other half of an object that the API shows as one.
+    pub fn other_half(self) -> Option<Self> {
+        match self {
+            Self::Job => Some(Self::JobStatus),
+            Self::JobStatus => Some(Self::Job),
+            Self::Allocation => Some(Self::Report),
+            Self::Report => Some(Self::Allocation),
+            _ => None,
+        }
+    }
+}
+
 impl Record {
     pub fn key(&self) -> Key {
         let ObjectMeta { namespace, name, .. } = self.metadata();
@@ -150,8 +167,7 @@ impl Key {
     /// `None` for keys outside the tables, such as `leader`.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, path) = text.split_once('/')?;
-        let table = *Table::ALL.iter().find(|table| table.name() == name)?;
-        Some(Self { table, path: path.to_owned() })
+        Some(Self { table: Table::named(name)?, path: path.to_owned() })
     }
 
     /// The part of the path at `position`, or the empty string.

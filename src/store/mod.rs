@@ -2,16 +2,24 @@
 
 pub(crate) mod clock;
 pub(crate) mod codec;
+mod committer;
+pub(crate) mod compaction;
+pub(crate) mod election;
 mod error;
 mod etcd;
+mod follower;
 pub(crate) mod format;
 mod lease;
+mod mirror;
 mod retry;
 mod watch;
 
+pub(crate) use committer::{Batch, Committer, Released};
 pub use error::StoreError;
 pub use etcd::EtcdConfig;
 pub(crate) use etcd::{Etcd, Raw};
+pub(crate) use follower::{Decoded, Following, follow};
 pub(crate) use lease::Lease;
+pub(crate) use mirror::Mirror;
 pub(crate) use retry::Backoff;
 pub(crate) use watch::RawEvent;

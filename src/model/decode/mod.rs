@@ -21,7 +21,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use limits::{MAX_COUNT, MAX_DEPTH};
+pub(crate) use limits::{MAX_COUNT, MAX_DEPTH, MAX_JOB_BYTES};
 pub(crate) use names::{check_node_name, nearest};
 pub(crate) use object::decode_object;
 pub(crate) use report::printable;

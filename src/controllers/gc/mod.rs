@@ -1,0 +1,191 @@
+//! Decides what to delete. It marks from what is alive, and needs no help from anything that is gone.
+
+mod job;
+mod ledger;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::wake_soon;
+use crate::model::{Action, Duration, Event, Revision, Timestamp};
+use crate::runtime::{Decision, Outcome, Reconciler, Wake};
+use crate::state::{Change, Cluster, Context, NodeState, ObjectKey, Observed, Presence, Record, Table};
+
+const COALESCE: Duration = Duration::from_millis(100);
+const EVENTS_KEPT: usize = 100;
+/// A cluster that makes garbage all the time must not keep `orchctl gc` waiting for ever.
+const LONGEST_FORCED_RUN: Duration = Duration::from_secs(20);
+
+/// How long each kind of thing is kept after it has finished.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GcAges {
+    /// Allocations, evaluations and unsuccessful deployments.
+    pub history: Duration,
+    pub batch_allocations: Duration,
+    pub dead_jobs: Duration,
+    pub down_nodes: Duration,
+    pub events: Duration,
+}
+
+impl Default for GcAges {
+    fn default() -> Self {
+        let hours = |hours: u64| Duration::from_secs(hours * 3600);
+        Self {
+            history: hours(1),
+            batch_allocations: hours(24),
+            dead_jobs: hours(4),
+            down_nodes: hours(24),
+            events: hours(1),
+        }
+    }
+}
+
+impl GcAges {
+    pub fn all(age: Duration) -> Self {
+        Self { history: age, batch_allocations: age, dead_jobs: age, down_nodes: age, events: age }
+    }
+}
+
+pub(crate) struct GcLoop {
+    pub ages: GcAges,
+}
+
+/// One look at one job or node.
+struct Sweep<'a> {
+    cluster: &'a Cluster,
+    ages: GcAges,
+    now: Timestamp,
+    changes: Vec<Change>,
+    again_at: Option<Timestamp>,
+}
+
+impl Reconciler for GcLoop {
+    fn name(&self) -> &'static str {
+        "gc"
+    }
+
+    fn start(&self, cluster: &Cluster, wake: &mut Wake<'_>) {
+        everything(cluster).chain([ObjectKey::cluster()]).for_each(|key| wake.within(&key, COALESCE));
+    }
+
+    fn route(&self, cluster: &Cluster, observed: &Observed, wake: &mut Wake<'_>) {
+        if let Some(job) = observed.job() {
+            wake_soon(cluster, job, COALESCE, wake);
+        }
+        if let Some(name) = observed.node() {
+            let node = cluster.node(name);
+            let is_about_node = matches!(observed.table, Table::Node | Table::NodeLease | Table::Event);
+            if is_about_node || node.is_some_and(|node| node.lease.is_none() || !node.stray_reports.is_empty()) {
+                wake.within(&ObjectKey::node(name), COALESCE);
+            }
+            if is_about_node {
+                node.into_iter().flat_map(NodeState::jobs).for_each(|job| wake.within(&job, COALESCE));
+            }
+        }
+        if observed.table == Table::Request && observed.job().is_none() && observed.new.is_some() {
+            everything(cluster).chain([ObjectKey::cluster()]).for_each(|key| wake.now(&key));
+        }
+    }
+
+    fn reconcile(&self, cluster: &Cluster, key: &ObjectKey, context: &Context) -> Outcome {
+        Ok(if *key == ObjectKey::cluster() {
+            self.serve_requests(cluster, context)
+        } else {
+            self.sweep(cluster, key, context)
+        })
+    }
+}
+
+fn everything(cluster: &Cluster) -> impl Iterator<Item = ObjectKey> {
+    cluster.job_keys().cloned().chain(cluster.nodes().keys().map(|name| ObjectKey::node(name)))
+}
+
+impl GcLoop {
+    fn sweep(&self, cluster: &Cluster, key: &ObjectKey, context: &Context) -> Decision {
+        let is_forced = cluster.cluster_requests().any(|request| request.spec.action == Action::CollectGarbage);
+        // Events say what became of the rest, so they last their time even then.
+        let ages =
+            if is_forced { GcAges { events: self.ages.events, ..GcAges::all(Duration::ZERO) } } else { self.ages };
+        let mut sweep = Sweep { cluster, ages, now: context.now, changes: Vec::new(), again_at: None };
+        let shared = match (cluster.job(key), cluster.node(&key.name)) {
+            (Some(job), _) if cluster.frozen_by(job).is_none() => sweep.job(key, job),
+            (None, Some(node)) if key.namespace.is_empty() && node.damaged.is_empty() => sweep.node(&key.name, node),
+            _ => Change::default(),
+        };
+        Decision { changes: Change::bundle(&shared, sweep.changes), again_at: sweep.again_at }
+    }
+
+    /// A request to collect is served when nothing is left to collect.
+    fn serve_requests(&self, cluster: &Cluster, context: &Context) -> Decision {
+        if cluster.cluster_requests().next().is_none() {
+            return Decision::default();
+        }
+        // The scheduler has yet to mark the allocations of a node that is gone.
+        let awaits_scheduler =
+            cluster.nodes().values().any(|node| node.presence() == Presence::Gone && !node.allocations.is_empty());
+        let is_busy =
+            awaits_scheduler || everything(cluster).any(|key| !self.sweep(cluster, &key, context).changes.is_empty());
+        cluster.cluster_requests().fold(Decision::default(), |decision, request| {
+            let has_time = context.now.since(request.metadata.creation_timestamp) < LONGEST_FORCED_RUN;
+            match is_busy && has_time && request.spec.action == Action::CollectGarbage {
+                true => decision.again_at(context.now + COALESCE),
+                false => decision.with(Change::default().remove(request)),
+            }
+        })
+    }
+}
+
+impl Sweep<'_> {
+    /// Whether something that finished at `since` has been kept for `age`. If not, looks again then.
+    fn has_expired(&mut self, since: Timestamp, age: Duration) -> bool {
+        let due = since + age;
+        // An age of zero is met whatever the clock of the machine that gave `since`.
+        if age == Duration::ZERO || due <= self.now {
+            return true;
+        }
+        self.again_at = Some(self.again_at.map_or(due, |other| other.min(due)));
+        false
+    }
+
+    /// Gives the guards that all its changes need.
+    fn node(&mut self, name: &str, node: &NodeState) -> Change {
+        for report in &node.stray_reports {
+            self.changes.push(
+                Change::default().guard(report.sibling(Table::Allocation), Revision::ABSENT).delete(report.clone()),
+            );
+        }
+        self.events(&node.events, node.record.as_ref().map(|record| record.metadata.uid.as_str()));
+        // An allocation that is still waited for keeps its node.
+        let is_vacant = node.presence() == Presence::Down && node.allocations.values().all(|alloc| alloc.has_ended());
+        if let Some(record) = node.record.as_ref().filter(|_| is_vacant) {
+            let since = record.status.down_since.unwrap_or_default();
+            if self.has_expired(since, self.ages.down_nodes) {
+                self.changes.push(Change::default().remove(record));
+            }
+        }
+        node.unchanged(name)
+    }
+
+    /// Keeps the newest events of the object that has `uid`, for their age.
+    fn events(&mut self, events: &BTreeMap<String, Arc<Event>>, uid: Option<&str>) {
+        let mut newest_first: Vec<&Arc<Event>> = events.values().collect();
+        newest_first.sort_by_key(|event| std::cmp::Reverse(event.metadata.resource_version));
+        for (position, event) in newest_first.into_iter().enumerate() {
+            let is_orphan = uid != Some(&event.spec.regarding.uid);
+            if is_orphan
+                || position >= EVENTS_KEPT
+                || self.has_expired(event.metadata.creation_timestamp, self.ages.events)
+            {
+                self.discard(event);
+            }
+        }
+    }
+
+    /// Deletes a record that nothing rewrites, or that is garbage whatever is written to it.
+    fn discard(&mut self, record: impl Into<Record>) {
+        let key = record.into().key();
+        if !self.cluster.damaged().contains_key(&key) {
+            self.changes.push(Change::default().delete(key));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The loop around the scheduler: which changes give which jobs another look.
+
+use super::{jobs_concerned_by_node, wake_soon};
+use crate::model::Duration;
+use crate::runtime::{Decision, Outcome, Reconciler, Wake};
+use crate::scheduler::{Plan, could_use, plan};
+use crate::state::{Cluster, Context, ObjectKey, Observed, Record, Table};
+
+pub(crate) struct SchedulerLoop;
+
+impl Reconciler for SchedulerLoop {
+    fn name(&self) -> &'static str {
+        "scheduler"
+    }
+
+    fn start(&self, cluster: &Cluster, wake: &mut Wake<'_>) {
+        cluster.job_keys().for_each(|job| wake.now(job));
+    }
+
+    fn route(&self, cluster: &Cluster, observed: &Observed, wake: &mut Wake<'_>) {
+        match (observed.job(), observed.table) {
+            (None, _) | (_, Table::Event) => {}
+            (Some(job), Table::Report) if alters_a_verdict(observed) => wake_soon(cluster, job, Duration::ZERO, wake),
+            (Some(_), Table::Report) => {}
+            (Some(job), Table::Allocation | Table::JobStatus) => wake_soon(cluster, job, Duration::ZERO, wake),
+            (Some(job), _) => wake.now(job),
+        }
+        for job in jobs_concerned_by_node(cluster, observed) {
+            wake_soon(cluster, &job, Duration::ZERO, wake);
+        }
+
+        // Any change to a node can change why a job is blocked; freed room matters only if it is enough.
+        let node_changed = matches!(observed.table, Table::Node | Table::NodeLease);
+        if node_changed || observed.freed {
+            let node = observed.node().and_then(|name| cluster.node(name));
+            let may_go_on = |key: &&ObjectKey| {
+                node_changed || cluster.job(key).zip(node).is_some_and(|(job, node)| could_use(job, node))
+            };
+            cluster.blocked_jobs().iter().filter(may_go_on).for_each(|job| wake.now(job));
+        }
+    }
+
+    fn reconcile(&self, cluster: &Cluster, job: &ObjectKey, context: &Context) -> Outcome {
+        let Plan { changes, again_at } = plan(cluster, job, context);
+        Ok(Decision { changes, again_at })
+    }
+}
+
+/// Most reports only add an event or a message, which no plan depends on.
+fn alters_a_verdict(observed: &Observed) -> bool {
+    let verdict = |record: &Option<Record>| match record {
+        Some(Record::Report(report)) => {
+            Some((report.status.phase, report.status.health, report.status.observed_version))
+        }
+        _ => None,
+    };
+    verdict(&observed.old) != verdict(&observed.new)
+}

@@ -1,0 +1,63 @@
+//! Keeps this process holding a lease and, if it is a controller, listed under `controllers/`.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Controller, ObjectMeta};
+use crate::store::{Backoff, Etcd, EtcdConfig, Lease, StoreError};
+
+pub(crate) const CONTROLLERS_PREFIX: &str = "controllers/";
+
+pub(super) struct Membership {
+    pub etcd: Etcd,
+    pub config: EtcdConfig,
+    pub ttl: Duration,
+    pub id: String,
+    pub address: Option<String>,
+    /// The lease's ID while there is one. Setting it to `None` from outside asks for a new one.
+    pub lease: watch::Sender<Option<i64>>,
+}
+
+impl Membership {
+    /// Revokes the lease at the end, so that another process leads at once.
+    pub async fn run(self, stop: CancellationToken) {
+        let mut backoff = Backoff::reconnect();
+        while let Some(joined) = stop.run_until_cancelled(self.join()).await {
+            let lease = match joined {
+                Ok(lease) => lease,
+                Err(error) => {
+                    tracing::debug!("could not get a lease: {error}");
+                    stop.run_until_cancelled(backoff.wait()).await;
+                    continue;
+                }
+            };
+            backoff.reset();
+            self.lease.send_replace(Some(lease.id()));
+            let mut current = self.lease.subscribe();
+            let is_stopping = tokio::select! {
+                () = stop.cancelled() => true,
+                () = lease.lost() => false,
+                _ = current.wait_for(Option::is_none) => false,
+            };
+            self.lease.send_replace(None);
+            if !is_stopping {
+                tracing::warn!("the etcd lease is gone; getting another");
+            } else if let Err(error) = lease.revoke(&self.etcd).await {
+                tracing::warn!("could not give up the etcd lease, which will run out instead: {error}");
+            }
+        }
+    }
+
+    async fn join(&self) -> Result<Lease, StoreError> {
+        let lease = Lease::grant(&self.etcd, &self.config, self.ttl).await?;
+        if let Some(address) = &self.address {
+            let value = serde_json::to_vec(&Controller::new(ObjectMeta::named("", &self.id), address.clone()))
+                .unwrap_or_default();
+            let put = self.etcd.put_leased(format!("{CONTROLLERS_PREFIX}{}", self.id), value, lease.id());
+            self.etcd.write(Vec::new(), vec![put]).await?;
+        }
+        Ok(lease)
+    }
+}

@@ -1,0 +1,189 @@
+//! What an apply would do: the real scheduler, run to the end of the rollout on a scratch copy in
+//! which every task starts and turns healthy at once.
+
+use super::group::{GroupView, Standing};
+use super::plan;
+use crate::model::{
+    AllocationPhase, AllocationReport, AllocationStatus, ApplyOutcome, Deployment, Duration, EvaluationPhase, Health,
+    JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
+};
+use crate::state::edit::{Edit, Head};
+use crate::state::{Change, Cluster, Context, JobState, ObjectKey, Record, Slots, Stored, Write};
+
+/// A large group is rolled in wider waves than it asks for, which changes the pace and not the sum.
+const MOST_WAVES: u32 = 20;
+const MOST_ROUNDS: usize = 400;
+
+pub(crate) struct Rehearsal {
+    cluster: Cluster,
+    key: ObjectKey,
+}
+
+/// Copies what [`Rehearsal::run`] needs, so that the cluster need not stay locked for it.
+pub(crate) fn preview(cluster: &Cluster, key: ObjectKey) -> Rehearsal {
+    Rehearsal { cluster: cluster.scratch_copy(&key), key }
+}
+
+impl Rehearsal {
+    /// The job as the copy has it, which is what the edit must be made from.
+    pub fn head(&self) -> Option<Head> {
+        self.job()?.head()
+    }
+
+    pub fn run(mut self, edit: Edit, context: &Context) -> Preview {
+        let before = self.head();
+        let current_version = before.as_ref().map_or(0, |head| head.job.version);
+        let mut preview = Preview { outcome: edit.outcome, current_version, ..Preview::default() };
+        if edit.outcome == ApplyOutcome::Unchanged {
+            return preview;
+        }
+        self.commit(edit.change);
+        if let Some(before) = &before {
+            preview.changes = diff_metadata(&before.job.metadata, &edit.job.metadata);
+            if let Some((old, new)) = before.spec().zip(self.head().and_then(|head| head.spec())) {
+                preview.changes.extend(diff(&old, &new));
+            }
+        }
+        if edit.job.version != current_version {
+            self.roll_out(&mut preview, context);
+        }
+        preview
+    }
+
+    fn roll_out(&mut self, preview: &mut Preview, context: &Context) {
+        self.quicken();
+        self.take_evaluations();
+        for _ in 0..MOST_ROUNDS {
+            let changes = plan(&self.cluster, &self.key, context).changes;
+            if changes.is_empty() && !self.let_tasks_succeed() && !self.promote(&mut preview.notes) {
+                break;
+            }
+            changes.into_iter().for_each(|change| self.commit(change));
+        }
+        for evaluation in self.job().into_iter().flat_map(|job| job.evaluations.values()) {
+            for (group, counts) in &evaluation.status.plan {
+                *preview.plan.entry(group.clone()).or_default() += *counts;
+            }
+            if evaluation.status.phase == EvaluationPhase::Blocked {
+                preview.unplaced.clone_from(&evaluation.status.unplaced);
+            }
+        }
+        self.note_what_stays_behind(preview);
+    }
+
+    fn job(&self) -> Option<&JobState> {
+        self.cluster.job(&self.key)
+    }
+
+    fn commit(&mut self, change: Change) {
+        let revision = Revision(self.cluster.revision().0 + 1);
+        for write in change.writes {
+            match write {
+                Write::Put(record) => self.cluster.apply(record.key(), Stored::Value(record.at(revision))),
+                Write::Delete(key) => self.cluster.apply(key, Stored::Absent),
+            };
+        }
+        self.cluster.advance_to(revision);
+    }
+
+    /// Leaves only the evaluations that the rehearsal itself makes.
+    fn take_evaluations(&mut self) {
+        let earlier = self.job().into_iter().flat_map(|job| job.evaluations.values());
+        self.commit(
+            earlier.fold(Change::default(), |change, evaluation| change.delete(Record::from(evaluation).key())),
+        );
+    }
+
+    fn quicken(&mut self) {
+        let Some(job) = self.job().and_then(JobState::current) else { return };
+        let instances = u32::try_from(job.state.allocations.len()).unwrap_or(u32::MAX);
+        let mut version = JobVersion::clone(job.version);
+        for group in &mut version.spec.job.groups {
+            group.migrate.max_parallel = group.migrate.max_parallel.max(instances / MOST_WAVES);
+            if let Some(update) = &mut group.update {
+                update.max_parallel = update.max_parallel.max(instances / MOST_WAVES);
+                update.stagger = Duration::ZERO;
+            }
+        }
+        self.commit(Change::default().put(version));
+    }
+
+    /// Says whether any report changed.
+    fn let_tasks_succeed(&mut self) -> bool {
+        let mut change = Change::default();
+        for alloc in self.job().into_iter().flat_map(|job| job.allocations.values()).filter(|alloc| !alloc.has_ended())
+        {
+            let phase = if alloc.holds_slot() { AllocationPhase::Running } else { AllocationPhase::Complete };
+            let status = AllocationStatus {
+                phase,
+                observed_version: alloc.version(),
+                health: Health::Healthy,
+                ..AllocationStatus::default()
+            };
+            if alloc.reported() != Some(&status) {
+                let metadata = ObjectMeta::named(&self.key.namespace, alloc.id());
+                change = change.put(AllocationReport::new(metadata, alloc.node().to_owned(), status));
+            }
+        }
+        let changed = !change.is_empty();
+        self.commit(change);
+        changed
+    }
+
+    /// Says whether there was anything to promote.
+    fn promote(&mut self, notes: &mut Vec<String>) -> bool {
+        let Some(job) = self.job().and_then(JobState::current) else { return false };
+        let Some(stored) = job.deployment() else { return false };
+        // Canaries that do not fit are never promoted.
+        let slots = Slots::of(job);
+        let views = GroupView::all(&self.cluster, job, &slots);
+        let mut deployment = Deployment::clone(stored);
+        for view in &views {
+            let name = &view.group.name;
+            let Some(progress) = deployment.status.groups.get_mut(name).filter(|progress| progress.needs_promotion())
+            else {
+                continue;
+            };
+            progress.promoted = super::survey(view).canaries_are_healthy(progress.canaries);
+            if progress.promoted && !view.update_policy().auto_promote {
+                notes.push(format!(
+                    "group {name} waits after its canaries for `orchctl rollout promote job/{}`",
+                    self.key.name
+                ));
+            }
+        }
+        let changed = deployment != **stored;
+        self.commit(Change::default().put(deployment));
+        changed
+    }
+
+    fn note_what_stays_behind(&self, preview: &mut Preview) {
+        const NAMED: usize = 10;
+
+        let Some(job) = self.job().and_then(JobState::current) else { return };
+        let slots = Slots::of(job);
+        for view in GroupView::all(&self.cluster, job, &slots) {
+            let name = &view.group.name;
+            let primaries = slots.in_group(name).filter_map(|(_, slot)| slot.primary);
+            let behind =
+                primaries.filter(|primary| primary.should_run() && view.standing(primary) != Standing::Current);
+            let mut notes = behind.filter_map(|primary| {
+                let why =
+                    self.cluster.node(primary.node())?.closed_by().filter(|_| !preview.unplaced.contains_key(name))?;
+                Some(format!(
+                    "{} stays at version {} while its node is closed by {why}",
+                    primary.label(),
+                    primary.version()
+                ))
+            });
+            let mut named: Vec<String> = notes.by_ref().take(NAMED).collect();
+            if let more @ 1.. = notes.count() {
+                named.push(format!("and so do {more} more of group {name}"));
+            }
+            preview.notes.extend(named);
+            if view.wanted_slots().is_empty() {
+                preview.notes.extend(super::survey(&view).trouble().map(str::to_owned));
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Passes a request for logs on to the allocation's agent.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+
+use super::Api;
+use super::error::{ApiError, ApiResult};
+use super::kinds::Target;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub(super) fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()
+}
+
+pub(super) async fn proxy(api: &Api, target: Target, query: Option<String>) -> ApiResult<Response> {
+    api.mirror.sync(&api.etcd).await?;
+    let (node, address) = {
+        let cluster = api.mirror.cluster.read();
+        let node =
+            cluster.allocation(&target.namespace, &target.name).ok_or_else(|| target.not_found())?.node().to_owned();
+        let address = cluster.node(&node).and_then(|node| node.lease.as_ref()).map(|lease| lease.spec.address.clone());
+        (node, address)
+    };
+    // Without a lease the last known address may be another agent's by now.
+    let address = address
+        .ok_or_else(|| ApiError::new(410, "Gone", format!("node {node} is gone or down, and the logs are there")))?;
+    let unreachable = |why: &dyn std::fmt::Display| {
+        ApiError::unavailable(format!("the agent of node {node} at {address} does not answer: {why}"))
+    };
+    let socket: SocketAddr = address.parse().map_err(|error| unreachable(&error))?;
+
+    let url = format!("http://{socket}/v1/allocations/{}/log?{}", target.name, query.unwrap_or_default());
+    let answer =
+        tokio::time::timeout(ANSWER_TIMEOUT, api.agents.get(url).send()).await.map_err(|error| unreachable(&error))?;
+    let answer = answer.map_err(|error| unreachable(&anyhow::Error::from(error).root_cause()))?;
+    // A browser must take a task's output as text, whatever it looks like.
+    let content_type = if answer.status().is_success() { "text/plain; charset=utf-8" } else { "application/json" };
+    let headers = [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((
+        answer.status(),
+        headers,
+        Body::from_stream(answer.bytes_stream().take_until(api.shutdown.clone().cancelled_owned())),
+    )
+        .into_response())
+}

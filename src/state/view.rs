@@ -1,0 +1,143 @@
+//! Objects as the API shows them: a job with its status, an allocation with its report.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Serialize, Serializer};
+
+use super::{Alloc, Cluster, Key, ObjectKey, Observed, Record, Table};
+use crate::model::{
+    Allocation, AllocationPhase, Health, Job, JobStatus, ObjectMeta, Resource, Revision, StoredJob, StoredJobStatus,
+};
+
+/// Cheap to make and to keep: the halves are put together only when it is written out.
+#[derive(Clone, Debug)]
+pub(crate) enum View {
+    Job(Arc<StoredJob>, Option<Arc<StoredJobStatus>>),
+    Allocation(Alloc),
+    Whole(Record),
+}
+
+impl View {
+    /// From a record and its other half in either order. `None` for a status with no object.
+    pub fn from_halves(table: Table, one: Option<&Record>, other: Option<&Record>) -> Option<Self> {
+        match table {
+            Table::Job | Table::JobStatus => {
+                let halves = || one.into_iter().chain(other).cloned();
+                let job: Arc<StoredJob> = halves().find_map(|half| half.try_into().ok())?;
+                let status: Option<Arc<StoredJobStatus>> = halves().find_map(|half| half.try_into().ok());
+                let status = status.filter(|status| status.metadata.uid == job.metadata.uid);
+                Some(Self::Job(job, status))
+            }
+            Table::Allocation | Table::Report => Alloc::from_halves(one, other).map(Self::Allocation),
+            _ => one.cloned().map(Self::Whole),
+        }
+    }
+
+    pub fn metadata(&self) -> &ObjectMeta {
+        match self {
+            Self::Job(job, _) => &job.metadata,
+            Self::Allocation(alloc) => &alloc.object.metadata,
+            Self::Whole(record) => record.metadata(),
+        }
+    }
+
+    /// The later of its halves' revisions.
+    pub fn revision(&self) -> Revision {
+        let status = match self {
+            Self::Job(_, Some(status)) => status.metadata.resource_version,
+            Self::Allocation(alloc) => alloc.report_revision(),
+            _ => Revision::ABSENT,
+        };
+        self.metadata().resource_version.max(status)
+    }
+
+    /// The same object under a later revision, as a watch shows one that was deleted then.
+    pub fn at(self, revision: Revision) -> Self {
+        match self {
+            _ if self.revision() == revision => self,
+            Self::Job(mut job, status) => {
+                Arc::make_mut(&mut job).metadata.resource_version = revision;
+                Self::Job(job, status)
+            }
+            Self::Allocation(mut alloc) => {
+                Arc::make_mut(&mut alloc.object).metadata.resource_version = revision;
+                Self::Allocation(alloc)
+            }
+            Self::Whole(record) => Self::Whole(record.at(revision)),
+        }
+    }
+
+    fn merged_metadata(&self) -> ObjectMeta {
+        ObjectMeta { resource_version: self.revision(), ..self.metadata().clone() }
+    }
+
+    fn typed<R: DeserializeOwned>(&self) -> Option<R> {
+        serde_json::to_value(self).and_then(serde_json::from_value).ok()
+    }
+}
+
+impl Serialize for View {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Job(job, stored) => {
+                // The version is the job's own fact, so it never lags behind an apply.
+                let status = stored.as_ref().map(|stored| stored.status.clone()).unwrap_or_default();
+                let status =
+                    JobStatus { version: job.version, stable: status.stable_version == Some(job.version), ..status };
+                Job::new(self.merged_metadata(), job.spec.clone(), Some(status)).serialize(serializer)
+            }
+            Self::Allocation(alloc) => {
+                let mut status = alloc.reported().cloned().unwrap_or_default();
+                status.phase = alloc.phase();
+                if matches!(status.phase, AllocationPhase::Lost | AllocationPhase::Unknown) {
+                    let state = if alloc.spec().lost { "was lost" } else { "is down" };
+                    status.message = format!("node {} {state}; the tasks are as last reported", alloc.node());
+                    status.health = Health::Pending;
+                }
+                Allocation::new(self.merged_metadata(), alloc.spec().clone(), Some(status)).serialize(serializer)
+            }
+            Self::Whole(record) => record.serialize(serializer),
+        }
+    }
+}
+
+impl Observed {
+    /// The object as the API showed it before the change, and after.
+    pub(crate) fn views(&self) -> [Option<View>; 2] {
+        [&self.old, &self.new].map(|half| View::from_halves(self.table, half.as_ref(), self.other_half.as_ref()))
+    }
+}
+
+impl Cluster {
+    /// A copy of one object, as the API would give it. `namespace` is empty for kinds that have none.
+    pub fn get<R: Resource>(&self, namespace: &str, name: &str) -> Option<R> {
+        self.view(Table::named(R::PLURAL)?, namespace, name)?.typed()
+    }
+
+    /// Copies of a job's allocations, as the API would give them.
+    pub fn allocations_of(&self, job: &ObjectKey) -> impl Iterator<Item = Allocation> {
+        self.job(job)
+            .into_iter()
+            .flat_map(|job| job.own_allocations())
+            .filter_map(|alloc| View::Allocation(alloc.clone()).typed())
+    }
+
+    pub(crate) fn view(&self, table: Table, namespace: &str, name: &str) -> Option<View> {
+        match table {
+            Table::Allocation => self.allocation(namespace, name).cloned().map(View::Allocation),
+            Table::JobVersion => {
+                let (job, number) = name.rsplit_once(".v")?;
+                let version = self.job(&ObjectKey::new(namespace, job))?.version(number.parse().ok()?)?;
+                Some(View::Whole(version.into()))
+            }
+            _ if namespace.is_empty() => self.view_at(&Key::new(table, &[name])),
+            _ => self.view_at(&Key::new(table, &[namespace, name])),
+        }
+    }
+
+    pub(crate) fn view_at(&self, key: &Key) -> Option<View> {
+        let other_half = key.table.other_half().and_then(|table| self.record(&key.sibling(table)));
+        View::from_halves(key.table, self.record(key), other_half)
+    }
+}

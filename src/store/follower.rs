@@ -1,0 +1,160 @@
+//! Lists the cluster at one revision, then follows one watch. After any trouble it lists again.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::mpsc::Sender;
+
+use super::etcd::after_prefix;
+use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, format};
+use crate::model::{Leader, Revision};
+use crate::state::{Cluster, Key, Stored, Table};
+
+/// How often to check that the watch is still telling the truth.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+/// Checks in a row at which the watch may have delivered nothing although something is due.
+const MOST_SILENT_CHECKS: u32 = 5;
+/// How many nodes' allocations are listed as one range.
+const NODES_PER_RANGE: usize = 64;
+
+pub(crate) enum Following {
+    /// The whole cluster, in the place of all that was known, and the leader key's holder.
+    Listed(Box<Cluster>, Option<Leader>),
+    /// One or more whole revisions.
+    Changed(Vec<(Revision, Decoded)>),
+    /// What is known may be out of date, until the next `Listed`.
+    Interrupted(StoreError),
+}
+
+pub(crate) enum Decoded {
+    /// With the size of its value in bytes.
+    Record(Key, Stored, usize),
+    Leader(Option<Leader>),
+    Other,
+}
+
+/// Runs until the receiver goes, or until etcd turns out to hold something unusable.
+pub(crate) async fn follow(etcd: Etcd, leader_key: String, updates: Sender<Following>) -> Result<(), StoreError> {
+    let mut backoff = Backoff::reconnect();
+    loop {
+        let error = match list_and_watch(&etcd, &leader_key, &updates, &mut backoff).await {
+            Ok(()) => return Ok(()),
+            Err(error @ StoreError::Unusable(_)) => return Err(error),
+            Err(error) => error,
+        };
+        if updates.send(Following::Interrupted(error)).await.is_err() {
+            return Ok(());
+        }
+        backoff.wait().await;
+    }
+}
+
+async fn list_and_watch(
+    etcd: &Etcd,
+    leader_key: &str,
+    updates: &Sender<Following>,
+    backoff: &mut Backoff,
+) -> Result<(), StoreError> {
+    let (listed_at, uid, leader) = loop {
+        match etcd.read([format::KEY, leader_key]).await? {
+            (revision, [Some(format), leader]) => break (revision, format::cluster_uid(&format)?, leader),
+            (_, [None, _]) => format::initialise(etcd).await?,
+        }
+    };
+    let cluster = list(etcd, listed_at).await?;
+    let mut watch = etcd.watch("", listed_at).await?;
+    if updates.send(Following::Listed(Box::new(cluster), leader.map(|raw| decode_leader(&raw.value)))).await.is_err() {
+        return Ok(());
+    }
+    backoff.reset();
+
+    let (progress, seen) = tokio::sync::watch::channel(listed_at);
+    let forward = async {
+        loop {
+            let events = watch.next().await?;
+            progress.send_replace(events.last().map_or(listed_at, |event| event.revision));
+            let decoded = events.into_iter().map(|event| (event.revision, decode(event, leader_key))).collect();
+            if updates.send(Following::Changed(decoded)).await.is_err() {
+                return Ok(());
+            }
+        }
+    };
+    tokio::select! {
+        result = forward => result,
+        error = check(etcd, leader_key, &uid, seen) => Err(error),
+    }
+}
+
+/// A watch stays open and silent on an etcd that was restored, emptied or cut off. Ends when it is so.
+async fn check(etcd: &Etcd, leader_key: &str, uid: &str, seen: tokio::sync::watch::Receiver<Revision>) -> StoreError {
+    let stale = |why: &str| StoreError::unavailable(etcd.endpoints(), why);
+    let (mut silent_checks, mut seen_last_time) = (0, Revision::ABSENT);
+    loop {
+        tokio::time::sleep(CHECK_EVERY).await;
+        let seen_before = *seen.borrow();
+        let is_behind = match etcd.read([format::KEY, leader_key]).await {
+            Ok((revision, _)) if revision < seen_before => return stale("its revision went backwards"),
+            Ok((_, [format, leader])) => match format.as_ref().map(format::cluster_uid) {
+                Some(Ok(now)) if now == uid => leader.is_some_and(|leader| leader.revision > seen_before),
+                Some(Err(error)) => return error,
+                _ => return stale("it holds another cluster now"),
+            },
+            Err(_) => true,
+        };
+        silent_checks = if is_behind && seen_before == seen_last_time { silent_checks + 1 } else { 0 };
+        seen_last_time = seen_before;
+        if silent_checks >= MOST_SILENT_CHECKS {
+            return stale("the watch has gone silent");
+        }
+    }
+}
+
+async fn list(etcd: &Etcd, at: Revision) -> Result<Cluster, StoreError> {
+    let mut cluster = Cluster::default();
+    for table in Table::ALL {
+        let prefix = format!("{}/", table.name());
+        // Nodes are listed first, and their names cut the two large tables into small ranges.
+        let mut bounds = BTreeSet::from([prefix.clone(), after_prefix(&prefix)]);
+        if matches!(table, Table::Allocation | Table::Report) {
+            bounds.extend(cluster.nodes().keys().step_by(NODES_PER_RANGE).map(|node| format!("{prefix}{node}/")));
+        }
+        for (first, end) in bounds.iter().zip(bounds.iter().skip(1)) {
+            let take = |page: Vec<Raw>| {
+                for (key, raw) in page.into_iter().filter_map(|raw| Some((Key::parse(&raw.key)?, raw))) {
+                    let stored = decode_record(&key, &raw.value, raw.revision);
+                    cluster.apply(key, stored);
+                }
+            };
+            etcd.scan(first, end, at, take).await?;
+        }
+    }
+    cluster.advance_to(at);
+    Ok(cluster)
+}
+
+fn decode(event: RawEvent, leader_key: &str) -> Decoded {
+    match (Key::parse(&event.key), event.value) {
+        (Some(key), Some(value)) => {
+            let stored = decode_record(&key, &value, event.revision);
+            Decoded::Record(key, stored, value.len())
+        }
+        (Some(key), None) => Decoded::Record(key, Stored::Absent, 0),
+        (None, value) if event.key == leader_key => Decoded::Leader(value.as_deref().map(decode_leader)),
+        (None, _) => Decoded::Other,
+    }
+}
+
+fn decode_record(key: &Key, value: &[u8], revision: Revision) -> Stored {
+    codec::decode(key, value, revision).map_or_else(
+        |why| {
+            tracing::warn!("{:?} cannot be read and is left alone: {why:?}", key.to_string());
+            Stored::Damaged(why)
+        },
+        Stored::Value,
+    )
+}
+
+/// A key that cannot be read is held by somebody unknown.
+fn decode_leader(value: &[u8]) -> Leader {
+    serde_json::from_slice(value).unwrap_or_else(|_| Leader::new(crate::model::ObjectMeta::default(), 0))
+}

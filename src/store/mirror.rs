@@ -1,0 +1,99 @@
+//! This process's one copy of the cluster, shared between the loops and the API.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+
+use super::{Etcd, StoreError};
+use crate::model::Revision;
+use crate::state::{Cluster, Observed};
+
+const JOURNAL_ENTRIES: usize = 1 << 15;
+const JOURNAL_BYTES: usize = 32 << 20;
+const SYNC_KEY: &str = "sync";
+/// A mirror that is behind and has not moved for this long may be waiting for somebody else's revision.
+const STALL: Duration = Duration::from_millis(250);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Mirror {
+    pub cluster: RwLock<Cluster>,
+    pub journal: Mutex<Journal>,
+    /// The cluster's revision, or why it is not being followed.
+    progress: watch::Sender<Result<Revision, StoreError>>,
+}
+
+/// The latest changes, for the API's watches.
+#[derive(Default)]
+pub(crate) struct Journal {
+    entries: VecDeque<(Revision, Observed, usize)>,
+    /// It holds every change after this revision.
+    complete_after: Revision,
+    bytes: usize,
+    /// Counts the lists. Revisions from before one cannot be compared with those after it.
+    pub era: u64,
+}
+
+impl Journal {
+    pub fn restart(&mut self, at: Revision) {
+        *self = Self { complete_after: at, era: self.era + 1, ..Self::default() };
+    }
+
+    pub fn push(&mut self, revision: Revision, observed: Observed, bytes: usize) {
+        self.entries.push_back((revision, observed, bytes));
+        self.bytes += bytes;
+        while self.entries.len() > JOURNAL_ENTRIES || self.bytes > JOURNAL_BYTES {
+            let Some((revision, _, bytes)) = self.entries.pop_front() else { break };
+            self.complete_after = revision;
+            self.bytes -= bytes;
+        }
+    }
+
+    /// Every change after `revision`, or `None` if some are no longer kept.
+    pub fn after(&self, revision: Revision) -> Option<impl Iterator<Item = (Revision, &Observed)>> {
+        let first = self.entries.partition_point(|(at, ..)| *at <= revision);
+        (revision >= self.complete_after).then(|| self.entries.range(first..).map(|(at, observed, _)| (*at, observed)))
+    }
+}
+
+impl Mirror {
+    pub fn new(etcd: &Etcd) -> Self {
+        let loading = StoreError::unavailable(etcd.endpoints(), "the cluster is not loaded yet");
+        Self { cluster: RwLock::default(), journal: Mutex::default(), progress: watch::Sender::new(Err(loading)) }
+    }
+
+    pub fn publish(&self, progress: Result<Revision, StoreError>) {
+        let _ = self.progress.send_replace(progress);
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Result<Revision, StoreError>> {
+        self.progress.subscribe()
+    }
+
+    /// Waits until the mirror shows every write that was acknowledged before the call.
+    pub async fn sync(&self, etcd: &Etcd) -> Result<(), StoreError> {
+        let mut progress = self.subscribe();
+        let (mut wanted, _) = etcd.read([SYNC_KEY]).await?;
+        let catch_up = async {
+            let mut nudged = false;
+            loop {
+                let reached = progress.borrow_and_update().as_ref().ok().copied();
+                if reached >= Some(wanted) {
+                    return Ok(());
+                }
+                // On an etcd shared with others, the latest revision may be one that the watch
+                // never sees. Writing a key of our own gives it a later one that it does.
+                if tokio::time::timeout(STALL, progress.changed()).await.is_err() && reached.is_some() && !nudged {
+                    let value = br#"{"apiVersion":"orch.io/v1","kind":"Sync","metadata":{"name":"sync"}}"#.to_vec();
+                    wanted = etcd.write(Vec::new(), vec![etcd.put(SYNC_KEY, value)]).await?.unwrap_or(wanted);
+                    nudged = true;
+                }
+            }
+        };
+        tokio::time::timeout(SYNC_TIMEOUT, catch_up).await.unwrap_or_else(|_| {
+            let behind = || StoreError::unavailable(etcd.endpoints(), "this controller has not caught up with it");
+            Err(self.progress.borrow().clone().err().unwrap_or_else(behind))
+        })
+    }
+}
