@@ -2,20 +2,32 @@
 apiVersion: orch.io/v1
 kind: Job
 metadata:
-  name: nginx
+  name: httpd
 spec:
+  update: {minHealthyTime: 1s}
   groups:
     - name: web
       count: 2
       ports:
-        - {name: http, to: 80}
+        - {name: http, to: 8080}
       services:
-        - name: nginx
+        - name: httpd
           port: http
           checks:
             - http: {path: /}
               interval: 5s
       tasks:
         - name: server
-          docker: {image: "nginx:1.27", ports: [http]}
-          resources: {cpu: 100m, memory: 128Mi}
+          docker:
+            image: busybox:1.37
+            command: busybox
+            args:
+              - sh
+              - -c
+              - |
+                echo "hello from ${ORCH_ALLOC_ID}" > /index.html
+                trap exit TERM
+                busybox httpd -f -h / -p ${ORCH_PORT_http} &
+                wait
+            ports: [http]
+          resources: {cpu: 100m, memory: 32Mi}

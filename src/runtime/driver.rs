@@ -124,6 +124,8 @@ impl Driver {
             let cluster = self.mirror.cluster.read();
             if cluster.revision() >= fence {
                 tracing::info!("leading from revision {fence}");
+                // On a full etcd the key is not rewritten, and still has the last term's count.
+                self.holder.iter_mut().for_each(|holder| holder.sequence = 0);
                 let mut engine = Engine::new(&self.reconcilers, &cluster, clock::now(), uuid::Uuid::new_v4().as_u128());
                 engine.deletes_only_until = self.deletes_only_until;
                 self.role = Role::Leader { fence, engine: Box::new(engine) };

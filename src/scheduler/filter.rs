@@ -34,7 +34,7 @@ impl fmt::Display for Obstacle<'_> {
         match self {
             Self::Closed(why) => f.write_str(why),
             Self::Datacenter => f.write_str("the datacenters"),
-            Self::Constraint(constraint) => write!(f, "constraint {constraint}"),
+            Self::Constraint(constraint) => write!(f, "constraint {:.200}", constraint.to_string()),
             Self::Driver(driver) => write!(f, "a missing {driver} driver"),
             Self::Cpu => f.write_str("insufficient cpu"),
             Self::Memory => f.write_str("insufficient memory"),

@@ -11,8 +11,8 @@ use super::error::{ApiError, ApiResult};
 use super::kinds::Target;
 use super::write::{Written, already_exists, check_fresh, created, decode, retrying};
 use crate::model::{
-    ApplyOutcome, FieldError, Job, JobSpec, JobVersion, Preview, Resize, Status, StoredJob, StoredJobStatus, Undo,
-    VersionCause,
+    ApplyOutcome, DEFAULT_NAMESPACE, FieldError, Job, JobSpec, JobVersion, Preview, Resize, Status, StoredJob,
+    StoredJobStatus, Undo, VersionCause,
 };
 use crate::scheduler;
 use crate::state::edit::{self, Edit, Head};
@@ -63,6 +63,8 @@ async fn write(
         let view = View::Job(Arc::clone(&job), halves.1.filter(|status| status.metadata.uid == job.metadata.uid));
         let guards = match outcome {
             ApplyOutcome::Unchanged => return Ok(Some((outcome, view))),
+            // It exists from the start, even in the moment before a new cluster has stored it.
+            ApplyOutcome::Created if target.namespace == DEFAULT_NAMESPACE => Vec::new(),
             ApplyOutcome::Created if !has_namespace => return Err(no_namespace(target)),
             ApplyOutcome::Created => vec![api.etcd.exists(namespace_key(target))],
             ApplyOutcome::Configured => Vec::new(),

@@ -71,7 +71,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
         let Path(mut segments) = path.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
         // Names become parts of keys.
         if let Some(segment) = segments.values().find(|segment| segment.contains('/')) {
-            return Err(ApiError::bad_request(format!("{segment:?} is not a name: it has a slash")));
+            return Err(ApiError::new(404, "NotFound", format!("{segment:?} not found: no name has a slash")));
         }
         let [plural, namespace, name, operation] =
             ["plural", "namespace", "name", "operation"].map(|key| segments.remove(key).unwrap_or_default());

@@ -113,7 +113,8 @@ impl Head {
         };
         let Some(group) = found else {
             let names: Vec<&str> = spec.groups.iter().map(|group| group.name.as_str()).collect();
-            return Err(refuse("group", format!("name one of the job's groups: {}", names.join(", "))));
+            let problem = group.map_or("is required".into(), |name| format!("there is no group {name:?}"));
+            return Err(refuse("group", format!("{problem}; name one of {}", names.join(", "))));
         };
         if group.count == Some(count) {
             return Ok(self.unchanged());

@@ -164,10 +164,18 @@ impl Key {
         Self::new(Table::JobVersion, &[namespace, &job.name, &job.uid, &job.version.to_string()])
     }
 
-    /// `None` for keys outside the tables, such as `leader`.
+    /// `None` for keys outside the tables, such as `leader`, and for those of no shape that orch writes.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, path) = text.split_once('/')?;
-        Some(Self { table: Table::named(name)?, path: path.to_owned() })
+        let table = Table::named(name)?;
+        let parts = match table {
+            Table::Namespace | Table::Node | Table::NodeLease => 1,
+            Table::Allocation | Table::Report => 3,
+            Table::JobVersion => 4,
+            _ => 2,
+        };
+        let is_well_formed = path.split('/').count() == parts && path.split('/').all(|part| !part.is_empty());
+        is_well_formed.then(|| Self { table, path: path.to_owned() })
     }
 
     /// The part of the path at `position`, or the empty string.

@@ -117,6 +117,7 @@ fn each_limit_is_stated_by_orchctl_and_by_the_api() {
             (with("count", json!(100_001)), "limit of 100000"),
             (with("tasks", json!([task("big".into(), &"x".repeat(400 << 10))])), "400 KiB"),
             (with("tasks", (0..3000).map(|n| task(format!("t{n}"), "x")).collect()), "400 KiB"),
+            (with("ports", (0..129).map(|n| json!({"name": format!("p{n}")})).collect()), "limit of 128"),
             (with("ports", (0..64).fold(json!(1), |inner, _| json!([inner]))), "64 levels"),
         ] {
             let errors = cluster.orchctl_with("apply -f -", &web).err();

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::process::Command;
 
 use orch::model::AllocationPhase::{Complete, Failed, Running};
-use orch::model::Health;
+use orch::model::{Allocation, Health};
 use serde_json::{Value, json};
 
 use crate::agent_rig::{Rig, Work, assert_counts_up_to, group};
@@ -25,6 +25,26 @@ fn container(image: &str, script: &str) -> Value {
     task.remove("process");
     task.insert("docker".into(), json!({"image": image, "command": "busybox", "args": ["sh", "-c", script]}));
     group
+}
+
+#[test]
+fn the_example_container_job_answers_http_and_a_purge_leaves_no_container() {
+    let Some(mut engine) = Engine::find() else { return };
+    let (image, cluster) = (engine.import_busybox(""), Cluster::start(0));
+    cluster.new_agent("ash").flag("--drivers", "process,docker").env("DOCKER_HOST", &engine.host).start();
+    let example = include_str!("../../examples/container.yaml");
+    let public_image = example.lines().find_map(|line| line.trim().strip_prefix("image: ")).unwrap();
+    cluster.orchctl_with("apply --wait -f -", example.replace(public_image, &image)).ok();
+
+    let allocations = cluster.list::<Allocation>();
+    assert!(!allocations.is_empty() && engine.containers().len() == allocations.len());
+    for allocation in &allocations {
+        assert!(http_get(allocation.spec.ports["http"]).is_some());
+    }
+    cluster.orchctl_with("delete -f -", example).ok();
+    wait_for("the allocations to be collected", || cluster.list::<Allocation>().is_empty());
+    assert!(engine.containers().is_empty());
+    cluster.assert_settles();
 }
 
 #[test]

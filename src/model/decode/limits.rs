@@ -11,6 +11,9 @@ use crate::model::JobSpec;
 /// The most instances that one group may have.
 pub(crate) const MAX_COUNT: u32 = 100_000;
 
+/// The most ports, and the most tasks, of one group. It keeps each allocation's keys small.
+pub(super) const MAX_PER_GROUP: usize = 128;
+
 /// The deepest that lists and objects may nest.
 pub(crate) const MAX_DEPTH: usize = 64;
 

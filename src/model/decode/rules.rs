@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::SPEC;
-use super::limits::MAX_COUNT;
+use super::limits::{MAX_COUNT, MAX_PER_GROUP};
 use super::names::{self, NameRule, suggest};
 use super::report::{Path, Report, quoted};
 use crate::model::{
@@ -104,6 +104,12 @@ impl<'a> Rules<'a> {
                 self.report.error(&path.field("count"), format!("{count} is more than the limit of {MAX_COUNT}"));
             }
             _ => {}
+        }
+        for (list, length) in [("ports", group.ports.len()), ("tasks", group.tasks.len())] {
+            if length > MAX_PER_GROUP {
+                self.report
+                    .error(&path.field(list), format!("{length} {list} are more than the limit of {MAX_PER_GROUP}"));
+            }
         }
         self.constraints(&group.constraints, path);
         let ports = self.names(path, "ports", group.ports.iter().map(|port| &port.name), &names::PORT);
