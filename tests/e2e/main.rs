@@ -17,6 +17,7 @@ mod docker_engine;
 mod harness;
 mod harness_checks;
 mod layers;
+mod leadership;
 mod spine;
 mod spine_api;
 mod spine_scheduling;

@@ -13,6 +13,20 @@ fn names(allocations: &[Allocation]) -> BTreeSet<&str> {
     allocations.iter().map(|allocation| allocation.metadata.name.as_str()).collect()
 }
 
+/// No machine could run so many tasks as it has room for, so this node is only a key.
+pub fn add_vast_node(cluster: &Cluster) {
+    let node = serde_json::json!({
+        "apiVersion": "orch.io/v1", "kind": "NodeLease", "metadata": {"name": "vast"},
+        "spec": {
+            "id": "vast", "datacenter": "dc1", "address": format!("127.0.0.1:{}", cluster.port()),
+            "capacity": {"cpu": "1000", "memory": "1000Gi"}, "portRange": "20000-32000",
+            "drivers": {"process": {"available": true}},
+        },
+    });
+    cluster.etcd.put("nodeleases/vast", node);
+    cluster.wait_node("vast", NodePhase::Ready);
+}
+
 #[test]
 fn the_example_job_answers_http_on_its_allocated_ports() {
     let cluster = Cluster::start(1);
@@ -88,17 +102,7 @@ fn killing_the_leader_in_the_middle_of_a_placement_gives_no_duplicate_and_no_gap
     let leader = cluster.new_controller().flag("--etcd", link.url()).start();
     assert_eq!(cluster.leader().name, leader.name);
     cluster.new_controller().start();
-    // No machine could run so many tasks, so this node is only a key.
-    let node = serde_json::json!({
-        "apiVersion": "orch.io/v1", "kind": "NodeLease", "metadata": {"name": "vast"},
-        "spec": {
-            "id": "vast", "datacenter": "dc1", "address": format!("127.0.0.1:{}", cluster.port()),
-            "capacity": {"cpu": "1000", "memory": "1000Gi"}, "portRange": "20000-32000",
-            "drivers": {"process": {"available": true}},
-        },
-    });
-    cluster.etcd.put("nodeleases/vast", node);
-    cluster.wait_node("vast", NodePhase::Ready);
+    add_vast_node(&cluster);
 
     // That is more than etcd takes in one transaction, and less than the whole plan.
     link.stall_after(2 << 20);
