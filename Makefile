@@ -12,7 +12,7 @@ export CARGO RUST_TEST_THREADS
 DEV_TOOLS = protoc etcd python3
 TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry
 
-.PHONY: dev test test-release lint
+.PHONY: dev simulate test test-release lint
 
 # Runs a one-machine cluster with the example web job, until Ctrl-C.
 dev:
@@ -24,6 +24,13 @@ test:
 # The slow tests, which install orch in each way that the README describes.
 test-release:
 	scripts/with-tools $(DEV_TOOLS) -- $(CARGO) test --locked --test release -- --test-threads 1 $(TEST_FLAGS)
+
+# Runs SEEDS seeds of the simulation, from FIRST on, optimised and on every core.
+SEEDS ?= 1000
+FIRST ?= 0
+simulate:
+	ORCH_SIMULATION_SEEDS=$(SEEDS) ORCH_SIMULATION_FIRST=$(FIRST) scripts/with-tools protoc -- \
+		$(CARGO) test --locked --release --lib simulation::every_invariant -- --nocapture
 
 lint:
 	$(CARGO) fmt --check

@@ -15,5 +15,7 @@ pub mod model;
 pub mod runtime;
 mod scheduler;
 mod server;
+#[cfg(test)]
+mod simulation;
 pub mod state;
 pub mod store;

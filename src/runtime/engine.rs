@@ -90,8 +90,14 @@ impl Engine {
     }
 
     #[cfg(test)]
-    pub fn has_pending(&self) -> bool {
-        !self.committer.is_idle()
+    pub fn has_unsent_parts(&self) -> bool {
+        self.committer.has_unsent_parts()
+    }
+
+    /// The keys whose last decision failed, each with the name of its loop.
+    #[cfg(test)]
+    pub fn failing(&self) -> impl Iterator<Item = (&'static str, &ObjectKey)> {
+        self.loops.iter().flat_map(|each| each.failing.keys().map(|key| (each.reconciler.name(), key)))
     }
 
     /// Takes one key from one loop's queue. Says whether there was one.

@@ -37,10 +37,30 @@ pub(crate) struct Claim {
     pub ports: Vec<u16>,
 }
 
+#[cfg(test)]
+thread_local! {
+    static LOWERED_LIMIT: std::cell::Cell<Option<usize>> = const { std::cell::Cell::new(None) };
+}
+
 impl Change {
     /// The most guards, and the most writes, that one change may have. etcd's stock limit of 128
     /// operations is shared between a transaction and each of its children.
     pub(crate) const MOST_OPERATIONS: usize = 96;
+
+    /// etcd's stock limit, shared between a transaction's longest list and each child's.
+    pub(crate) fn transaction_limit() -> usize {
+        #[cfg(test)]
+        if let Some(limit) = LOWERED_LIMIT.get() {
+            return limit;
+        }
+        128
+    }
+
+    /// Has this thread cut small plans up the way that large ones are.
+    #[cfg(test)]
+    pub(crate) fn lower_transaction_limit(limit: Option<usize>) {
+        LOWERED_LIMIT.set(limit);
+    }
 
     /// Lands only while `key` is at `revision`, or absent for [`Revision::ABSENT`].
     pub(crate) fn guard(mut self, key: Key, revision: Revision) -> Self {
@@ -102,13 +122,12 @@ impl Change {
     /// Joins changes into fewer and larger ones, each of which also carries `shared`'s guards.
     pub(crate) fn bundle(shared: &Self, changes: impl IntoIterator<Item = Self>) -> Vec<Self> {
         // Half of etcd's limit lets a transaction carry as many children as each has operations.
-        const BUNDLE_OPERATIONS: usize = 64;
+        let most = Self::transaction_limit() / 2;
 
         let mut bundles: Vec<Self> = Vec::new();
         for change in changes.into_iter().filter(|change| !change.is_empty()) {
             let has_room = |bundle: &mut Self| {
-                bundle.guards.len() + change.guards.len() <= BUNDLE_OPERATIONS
-                    && bundle.writes.len() + change.writes.len() <= BUNDLE_OPERATIONS
+                bundle.guards.len() + change.guards.len() <= most && bundle.writes.len() + change.writes.len() <= most
             };
             let bundle = bundles.pop_if(has_room).unwrap_or_else(|| shared.clone());
             bundles.push(bundle.and(change));

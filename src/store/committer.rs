@@ -10,8 +10,6 @@ use super::codec;
 use crate::model::Revision;
 use crate::state::{Change, Claim, Key, ObjectKey, Write};
 
-/// etcd's stock limit, shared between a transaction's longest list and each child's.
-const MOST_OPERATIONS: usize = 128;
 /// etcd refuses a request over 1.5 MiB. A single change may come nearer to that than a batch does.
 const MOST_BYTES: usize = 1 << 20;
 const LARGEST_CHANGE: usize = 1400 << 10;
@@ -78,6 +76,11 @@ impl Committer {
         self.pending.is_empty()
     }
 
+    #[cfg(test)]
+    pub fn has_unsent_parts(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Takes all of one decision's changes, or none if one of them is more than etcd would accept.
     pub fn submit(&mut self, subject: &ObjectKey, changes: Vec<Change>) -> Result<(), String> {
         let parts: VecDeque<Part> =
@@ -101,8 +104,8 @@ impl Committer {
             let fits = |part: &mut Part| {
                 // The parent's list has the children and the leader key. A child that touches what
                 // a sibling writes would not see that write, so it waits for the next transaction.
-                parts.len() + 2 + widest.max(part.change.operations()) <= MOST_OPERATIONS
-                    && (parts.is_empty() || bytes + part.bytes <= MOST_BYTES)
+                let operations = parts.len() + 2 + widest.max(part.change.operations());
+                (parts.is_empty() || (operations <= Change::transaction_limit() && bytes + part.bytes <= MOST_BYTES))
                     && !part
                         .change
                         .guards
@@ -214,7 +217,7 @@ mod tests {
         committer.submit(&ObjectKey::node("small"), vec![deleting(["small"])]).unwrap();
 
         let batch = committer.next_batch().unwrap();
-        assert_eq!(batch.parts.len() + 1 + 64, MOST_OPERATIONS);
+        assert_eq!(batch.parts.len() + 1 + 64, 128);
         assert!(committer.next_batch().is_none(), "one transaction is in flight at a time");
         committer.answered(Revision(7), &[true; 63]);
         assert!(committer.confirm(Revision(6), 0).subjects.is_empty());

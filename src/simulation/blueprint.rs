@@ -1,0 +1,126 @@
+//! The job files that the operator keeps editing.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::world::pick;
+use crate::model::JobType;
+
+/// The variable that tells a task how to behave.
+pub(super) const MODE: &str = "MODE";
+/// It runs and never turns healthy.
+pub(super) const SICK: &str = "sick";
+pub(super) const CRASHES: &str = "crashes";
+const SOUND: [&str; 3] = ["red", "green", "blue"];
+
+pub(super) struct Blueprint {
+    pub name: &'static str,
+    job_type: JobType,
+    /// Whether its first group is too large for one change under etcd's real limit.
+    pub is_large: bool,
+    groups: [Value; 2],
+    has_second_group: bool,
+}
+
+impl Blueprint {
+    pub fn new(name: &'static str, is_large: bool, rng: &mut Rng) -> Self {
+        use JobType::*;
+        let group = |name: &str| json!({"name": name, "tasks": [{"name": "t", "process": {"command": "run"}}]});
+        let job_type = pick(rng, &[Service, Service, Service, Service, Batch, Batch, System, Sysbatch]);
+        let groups = [group("g"), group("h")];
+        let mut blueprint = Self { name, job_type, is_large, groups, has_second_group: rng.u8(..4) == 0 };
+        for group in 0..2 {
+            (0..9).for_each(|aspect| blueprint.choose(group, aspect, rng));
+        }
+        blueprint
+    }
+
+    pub fn edit(&mut self, rng: &mut Rng) {
+        self.has_second_group ^= rng.u8(..12) == 0;
+        for _ in 0..rng.u8(1..3) {
+            let group = usize::from(self.has_second_group && rng.bool());
+            self.choose(group, pick(rng, &[0, 0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 7, 8]), rng);
+        }
+    }
+
+    /// Leaves no task that would misbehave.
+    pub fn cure(&mut self, rng: &mut Rng) {
+        for mode in self.groups.iter_mut().map(|group| &mut group["tasks"][0]["env"][MODE]) {
+            if !SOUND.iter().any(|sound| mode == sound) {
+                *mode = pick(rng, &SOUND).into();
+            }
+        }
+    }
+
+    pub fn count(&self, rng: &mut Rng) -> u32 {
+        if self.is_large && rng.u8(..3) == 0 { rng.u32(66..72) } else { pick(rng, &[0, 1, 1, 2, 2, 2, 3, 3, 4]) }
+    }
+
+    pub fn spec(&self) -> Value {
+        let mut groups = self.groups[..=usize::from(self.has_second_group)].to_vec();
+        // What must never run twice can have no canaries.
+        for group in groups.iter_mut().filter(|group| group["disconnect"]["replace"] == false) {
+            if self.job_type == JobType::Service {
+                (group["update"]["canary"], group["update"]["autoPromote"]) = (0.into(), false.into());
+            }
+        }
+        json!({"type": self.job_type, "groups": groups})
+    }
+
+    fn choose(&mut self, position: usize, aspect: u8, rng: &mut Rng) {
+        let (job_type, is_large, count) = (self.job_type, self.is_large, self.count(rng));
+        let widen = |pace: u32| if is_large { pace * 40 } else { pace };
+        let group = &mut self.groups[position];
+        match aspect {
+            0 => {
+                let mode = if rng.u8(..5) == 0 { pick(rng, &[SICK, CRASHES]) } else { pick(rng, &SOUND) };
+                group["tasks"][0]["env"] = json!({MODE: mode});
+            }
+            1 => group["tasks"][0]["killTimeout"] = pick(rng, &["1s", "2s", "3s"]).into(),
+            2 => {
+                let cpu = if is_large { "10m" } else { pick(rng, &["100m", "100m", "250m", "400m", "900m"]) };
+                group["tasks"][0]["resources"] = json!({"cpu": cpu, "memory": "16Mi"});
+            }
+            3 if !job_type.runs_on_every_node() => group["count"] = json!((rng.u8(..5) > 0).then_some(count)),
+            4 if !is_large => {
+                group["ports"] = match rng.u8(..7) {
+                    0 => json!([{"name": "p", "static": pick(rng, &[80, 9001])}]),
+                    1 => json!([{"name": "p"}]),
+                    2 => json!([{"name": "p"}, {"name": "q"}]),
+                    _ => Value::Null,
+                }
+            }
+            5 => {
+                let constraint = json!([{"attribute": "meta.rack", "value": pick(rng, &["x", "y"])}]);
+                group["constraints"] = json!((rng.u8(..4) == 0).then_some(constraint));
+            }
+            6 if !job_type.runs_to_completion() => {
+                let canary = pick(rng, &[0, 0, 1, 2]);
+                group["update"] = json!({
+                    "maxParallel": widen(rng.u32(1..3)), "stagger": pick(rng, &["0s", "0s", "5s"]),
+                    "canary": canary, "autoPromote": canary > 0 && rng.bool(), "autoRevert": rng.bool(),
+                    "minHealthyTime": pick(rng, &["0s", "0s", "2s"]), "healthyDeadline": "20s", "progressDeadline": "60s",
+                });
+            }
+            7 => {
+                group["disconnect"] = match rng.u8(..6) {
+                    0 => json!({"replace": false}),
+                    1 => json!({"lostAfter": "60s"}),
+                    2 if !job_type.runs_on_every_node() => json!({"lostAfter": "60s", "keep": "replacement"}),
+                    _ => Value::Null,
+                }
+            }
+            8 => {
+                group["reschedule"] = match rng.u8(..4) {
+                    0 => json!({"attempts": 0}),
+                    1 => json!({"attempts": 1, "delay": "2s", "interval": "10m"}),
+                    _ => json!({"unlimited": true, "delay": "5s", "delayFunction": "exponential", "maxDelay": "20s"}),
+                };
+                if job_type == JobType::Service {
+                    group["migrate"] = json!({"maxParallel": widen(rng.u32(1..3)), "stopFirst": rng.u8(..3) == 0});
+                }
+            }
+            _ => {}
+        }
+    }
+}
