@@ -58,7 +58,7 @@ pub(super) enum Rollout {
     Undo {
         #[command(flatten)]
         job: JobName,
-        /// The version to restore [default: the one before the current]
+        /// The version to restore [default: the newest earlier one that is stable]
         #[arg(long, alias = "to-revision", value_name = "N")]
         to_version: Option<u64>,
         #[command(flatten)]

@@ -56,7 +56,7 @@ impl Client {
         self.write_job(self.http.post(self.job_url(namespace, job, "resize")?).json(&body)).await
     }
 
-    /// Makes a new version from an earlier one: by default, the one before the current.
+    /// Makes a new version from an earlier one: by default, the newest that is stable.
     pub async fn undo(&self, namespace: &str, job: &str, to_version: Option<u64>) -> Result<JobWrite, Error> {
         self.write_job(self.http.post(self.job_url(namespace, job, "undo")?).json(&Undo { to_version })).await
     }

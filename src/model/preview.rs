@@ -68,7 +68,7 @@ pub struct Resize {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Undo {
-    /// The version to restore. Absent means the one before the current.
+    /// The version to restore. Absent means the newest earlier one that is stable or, if none is, that is not a stop.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to_version: Option<u64>,
 }

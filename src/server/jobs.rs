@@ -11,8 +11,8 @@ use super::error::{ApiError, ApiResult};
 use super::kinds::Target;
 use super::write::{Written, already_exists, check_fresh, created, decode, retrying};
 use crate::model::{
-    ApplyOutcome, DEFAULT_NAMESPACE, FieldError, Job, JobSpec, JobVersion, Preview, Resize, Status, StoredJob,
-    StoredJobStatus, Undo, VersionCause,
+    ApplyOutcome, DEFAULT_NAMESPACE, DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize,
+    Status, StoredJob, StoredJobStatus, Undo, VersionCause,
 };
 use crate::scheduler;
 use crate::state::edit::{self, Edit, Head};
@@ -170,11 +170,13 @@ pub(super) async fn preview(
         .map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?
 }
 
-pub(super) async fn stop(State(api): State<Arc<Api>>, target: Target, _: Written) -> ApiResult<Response> {
+pub(super) async fn stop(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
+    written.no_arguments(&target)?;
     operate(&api, &target, Head::stop).await
 }
 
-pub(super) async fn restart(State(api): State<Arc<Api>>, target: Target, _: Written) -> ApiResult<Response> {
+pub(super) async fn restart(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
+    written.no_arguments(&target)?;
     operate(&api, &target, Head::restart).await
 }
 
@@ -188,24 +190,31 @@ pub(super) async fn resize(State(api): State<Arc<Api>>, target: Target, written:
 pub(super) async fn undo(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
     let Undo { to_version } = written.arguments(&target)?;
     api.mirror.sync(&api.etcd).await?;
-    let kept: Vec<Arc<JobVersion>> = {
+    let (kept, stable): (Vec<Arc<JobVersion>>, Vec<JobRef>) = {
         let cluster = api.mirror.cluster.read();
-        cluster
-            .job(&ObjectKey::new(&target.namespace, &target.name))
-            .into_iter()
-            .flat_map(|job| job.versions.values().cloned())
-            .collect()
+        let job = cluster.job(&ObjectKey::new(&target.namespace, &target.name));
+        let deployments = job.into_iter().flat_map(|job| job.deployments.values());
+        let successful = deployments.filter(|deployment| deployment.status.phase == DeploymentPhase::Successful);
+        (
+            job.into_iter().flat_map(|job| job.versions.values().cloned()).collect(),
+            successful.map(|deployment| deployment.spec.job_ref.clone()).collect(),
+        )
     };
     let decide = |head: &Head, context: &Context| {
         let own = || kept.iter().filter(|version| version.spec.job_ref.uid == head.job.metadata.uid);
-        let wanted = to_version.unwrap_or(head.job.version.saturating_sub(1));
-        let Some(version) = own().find(|version| version.spec.job_ref.version == wanted) else {
+        let found = match to_version {
+            Some(wanted) => own().find(|version| version.spec.job_ref.version == wanted),
+            // Just the one before may be a stop, or the very version that a revert has fled from.
+            None => own()
+                .filter(|version| version.spec.job_ref.version < head.job.version && !version.spec.job.stopped)
+                .max_by_key(|version| (stable.contains(&version.spec.job_ref), version.spec.job_ref.version)),
+        };
+        let Some(version) = found else {
             let (name, numbers) = (
                 &target.name,
                 own().map(|version| version.spec.job_ref.version.to_string()).collect::<Vec<_>>().join(", "),
             );
-            let missing =
-                if to_version.is_some() { format!("no version {wanted}") } else { "no earlier version".into() };
+            let missing = to_version.map_or("no earlier version".into(), |wanted| format!("no version {wanted}"));
             let message = format!(
                 "job {name} has {missing} to go back to; choose among {numbers}, which `orchctl rollout history job/{name}` shows"
             );

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, Query};
+use axum::extract::{FromRequest, FromRequestParts, Query};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use etcd_client::Compare;
@@ -46,10 +46,12 @@ impl<S: Send + Sync> FromRequest<S> for Written {
     type Rejection = ApiError;
 
     async fn from_request(request: axum::extract::Request, state: &S) -> ApiResult<Self> {
+        let (mut parts, body) = request.into_parts();
+        let Target { operation, .. } = Target::from_request_parts(&mut parts, state).await?;
+        let request = axum::extract::Request::from_parts(parts, body);
         let options = Query::<WriteOptions>::try_from_uri(request.uri())
             .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
-        let takes_version = ["/apply", "/preview"].iter().any(|operation| request.uri().path().ends_with(operation));
-        if options.if_version.is_some() && !takes_version {
+        if options.if_version.is_some() && !matches!(operation.as_str(), "apply" | "preview") {
             return Err(ApiError::bad_request("only a job's apply and preview take ifVersion"));
         }
         let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
@@ -106,12 +108,22 @@ impl Written {
         Ok(decode_body(body).map_err(|mistakes| Status::invalid(&target.operation, &target.name, mistakes))?)
     }
 
+    pub fn no_arguments(&self, target: &Target) -> ApiResult<()> {
+        if self.body.is_null() || self.body.as_object().is_some_and(serde_json::Map::is_empty) {
+            return Ok(());
+        }
+        Err(ApiError::bad_request(format!("{} takes no body: it acts on the whole job, at once", target.operation)))
+    }
+
+    /// Of Kubernetes' `DeleteOptions`, allows only what describes the delete that orch does.
     pub fn no_delete_options(&self) -> ApiResult<()> {
-        match ["dryRun", "preconditions"]
-            .into_iter()
-            .find(|option| self.body.get(option).is_some_and(|value| !value.is_null()))
-        {
-            Some(option) => Err(ApiError::bad_request(format!("delete does not take {option}"))),
+        let is_harmless = |name: &str, value: &Value| {
+            value.is_null()
+                || matches!(name, "apiVersion" | "kind")
+                || (name == "propagationPolicy" && value == "Background")
+        };
+        match self.body.as_object().into_iter().flatten().find(|(name, value)| !is_harmless(name, value)) {
+            Some((option, _)) => Err(ApiError::bad_request(format!("delete does not take {option:.64}"))),
             None => Ok(()),
         }
     }

@@ -183,3 +183,14 @@ fn a_drain_of_a_node_that_is_down_says_that_it_cannot_be_confirmed() {
     assert!(cluster.orchctl("drain node-1").err().contains("its processes cannot be confirmed gone"));
     assert_eq!(cluster.orchctl("delete node node-1").ok(), "node/node-1 deleted\n");
 }
+
+#[test]
+fn undo_goes_back_to_neither_a_stop_nor_a_version_that_failed() {
+    let cluster = Cluster::start(1);
+    apply_and_wait(&cluster, &web(1, 1)).ok();
+    cluster.orchctl("stop job web --wait").ok();
+    apply_and_wait(&cluster, &failing(web(2, 1))).err();
+    apply_and_wait(&cluster, &web(3, 1)).ok();
+    cluster.orchctl("rollout undo job/web").ok();
+    assert_eq!(cluster.get("namespaces/default/jobversions/web.v5")["spec"]["restores"], 1);
+}

@@ -226,3 +226,21 @@ fn namespaces_keep_jobs_of_one_name_apart() {
     assert_eq!(names(&cluster.get("namespaces")), ["default"]);
     cluster.assert_settles();
 }
+
+#[test]
+fn a_write_with_an_option_that_would_be_ignored_is_refused() {
+    let cluster = Cluster::start(0);
+    expect(cluster.api("POST", JOBS, &service("apply", 0)), 201);
+    let revision = cluster.wait_quiet();
+    for (method, rest, body) in [
+        ("PUT", "?ifVersion=9", service("apply", 1)),
+        ("POST", "/stop", json!({"dryRun": true})),
+        ("POST", "/restart", json!({"group": "one"})),
+        ("DELETE", "", json!({"propagationPolicy": "Orphan"})),
+        ("DELETE", "", json!({"gracePeriodSeconds": 0})),
+    ] {
+        expect_failure(cluster.api(method, &format!("{JOBS}/apply{rest}"), &body), 400, "BadRequest");
+    }
+    assert_eq!(cluster.etcd.revision(), revision);
+    expect(cluster.api("DELETE", &format!("{JOBS}/apply"), &json!({"propagationPolicy": "Background"})), 200);
+}
