@@ -71,7 +71,8 @@ struct Found {
 
 impl Get {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let targets = kind::targets(&self.words)?;
+        let all = ["jobs,deployments,allocations".to_owned()];
+        let targets = kind::targets(if self.words == ["all"] { &all } else { &self.words })?;
         let named = targets.iter().any(|target| target.name.is_some());
         let filters = [&self.selector, &self.field_selector, &self.job, &self.node];
         if named && (self.all_namespaces || filters.iter().any(|filter| filter.is_some())) {

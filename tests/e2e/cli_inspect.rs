@@ -253,3 +253,12 @@ fn an_etcd_that_is_down_is_named() {
         );
     }
 }
+
+#[test]
+fn get_all_lists_jobs_with_their_deployments_and_allocations() {
+    let cluster = Cluster::start(1);
+    cluster.orchctl_with("apply --wait -f -", job("web", "service", 1, "exec sleep 600")).ok();
+    let names = cluster.orchctl("get all -o name").ok();
+    let kinds: Vec<_> = names.lines().filter_map(|name| name.split('/').next()).collect();
+    assert_eq!(kinds, ["job", "deployment", "allocation"]);
+}
