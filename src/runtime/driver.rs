@@ -215,6 +215,7 @@ impl Driver {
         let (mirror, now) = (Arc::clone(&self.mirror), clock::now());
         let (mut cluster, mut journal) = (mirror.cluster.write(), mirror.journal.lock());
         for (revision, change) in changes {
+            mirror.note_step(cluster.revision(), revision);
             cluster.advance_to(revision);
             match change {
                 Decoded::Record(key, stored, bytes) => {

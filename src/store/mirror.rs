@@ -1,6 +1,7 @@
 //! This process's one copy of the cluster, shared between the loops and the API.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -15,6 +16,8 @@ const JOURNAL_BYTES: usize = 32 << 20;
 const SYNC_KEY: &str = "sync";
 /// A mirror that is behind and has not moved for this long may be waiting for somebody else's revision.
 const STALL: Duration = Duration::from_millis(250);
+/// The same, once others are known to write to this etcd.
+const SHARED_STALL: Duration = Duration::from_millis(5);
 const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Mirror {
@@ -22,6 +25,7 @@ pub(crate) struct Mirror {
     pub journal: Mutex<Journal>,
     /// The cluster's revision, or why it is not being followed.
     progress: watch::Sender<Result<Revision, StoreError>>,
+    is_shared: AtomicBool,
 }
 
 /// The latest changes, for the API's watches.
@@ -60,11 +64,27 @@ impl Journal {
 impl Mirror {
     pub fn new(etcd: &Etcd) -> Self {
         let loading = StoreError::unavailable(etcd.endpoints(), "the cluster is not loaded yet");
-        Self { cluster: RwLock::default(), journal: Mutex::default(), progress: watch::Sender::new(Err(loading)) }
+        Self {
+            cluster: RwLock::default(),
+            journal: Mutex::default(),
+            progress: watch::Sender::new(Err(loading)),
+            is_shared: AtomicBool::new(false),
+        }
     }
 
     pub fn publish(&self, progress: Result<Revision, StoreError>) {
         let _ = self.progress.send_replace(progress);
+    }
+
+    /// Every revision changes a key, so one that the watch skips was written outside the prefix.
+    pub fn note_step(&self, from: Revision, to: Revision) {
+        if to.0 > from.0 + 1 {
+            self.is_shared.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn stall(&self) -> Duration {
+        if self.is_shared.load(Ordering::Relaxed) { SHARED_STALL } else { STALL }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Result<Revision, StoreError>> {
@@ -84,7 +104,10 @@ impl Mirror {
                 }
                 // On an etcd shared with others, the latest revision may be one that the watch
                 // never sees. Writing a key of our own gives it a later one that it does.
-                if tokio::time::timeout(STALL, progress.changed()).await.is_err() && reached.is_some() && !nudged {
+                if tokio::time::timeout(if nudged { STALL } else { self.stall() }, progress.changed()).await.is_err()
+                    && reached.is_some()
+                    && !nudged
+                {
                     let value = br#"{"apiVersion":"orch.io/v1","kind":"Sync","metadata":{"name":"sync"}}"#.to_vec();
                     wanted = etcd.write(Vec::new(), vec![etcd.put(SYNC_KEY, value)]).await?.unwrap_or(wanted);
                     nudged = true;
@@ -95,5 +118,21 @@ impl Mirror {
             let behind = || StoreError::unavailable(etcd.endpoints(), "this controller has not caught up with it");
             Err(self.progress.borrow().clone().err().unwrap_or_else(behind))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::EtcdConfig;
+
+    #[tokio::test]
+    async fn only_a_skipped_revision_shortens_the_wait_before_a_nudge() {
+        let mirror = Mirror::new(&Etcd::connect(&EtcdConfig::new(["http://127.0.0.1:0"])).await.unwrap());
+        mirror.note_step(Revision(4), Revision(4));
+        mirror.note_step(Revision(4), Revision(5));
+        assert_eq!(mirror.stall(), STALL);
+        mirror.note_step(Revision(5), Revision(7));
+        assert_eq!(mirror.stall(), SHARED_STALL);
     }
 }
