@@ -348,7 +348,8 @@ fn written_off(allocation: &Allocation, last: AllocationStatus) -> AllocationSta
     }
     if should_run(allocation) {
         (status.phase, status.health) = (AllocationPhase::Failed, Health::Unhealthy);
-        status.message = "the agent has no record of it: its data folder was wiped or damaged".into();
+        status.message =
+            "the agent has no record of it: its data folder was wiped or damaged, or etcd was restored".into();
     }
     status
 }

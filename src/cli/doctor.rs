@@ -21,18 +21,16 @@ pub(super) async fn run(session: &Session) -> Result<Exit> {
         tokio::time::sleep(PAUSE).await;
         let earlier = std::mem::replace(&mut diagnosis, session.client.diagnosis().await?).findings;
         // One that has only just appeared has not had its time.
-        diagnosis
-            .findings
-            .retain(|now| !now.once_settled || earlier.iter().any(|then| then.invariant == now.invariant));
+        // Without a leader nothing mends, so then all of them stand.
+        if diagnosis.leader.is_some() {
+            let is_old = |now: &Finding| earlier.iter().any(|then| then.invariant == now.invariant);
+            diagnosis.findings.retain(|now| !now.once_settled || is_old(now));
+        }
     }
     let Diagnosis { leader, controllers, findings } = diagnosis;
     say!("Leader:       {}", or_none(leader.as_ref()))?;
     say!("Controllers:  {}", joined(&controllers, ", "))?;
-    let mut problems: Vec<_> =
-        findings.iter().map(|Finding { invariant, message, .. }| row![invariant, message]).collect();
-    if leader.is_none() {
-        problems.push(row!["leader", "no controller leads, so nothing is scheduled"]);
-    }
+    let problems: Vec<_> = findings.iter().map(|Finding { invariant, message, .. }| row![invariant, message]).collect();
     if problems.is_empty() {
         say!("No problems found.")?;
         return Ok(Exit::Success);
@@ -42,6 +40,6 @@ pub(super) async fn run(session: &Session) -> Result<Exit> {
     Ok(Exit::Failure)
 }
 
-fn may_mend(Diagnosis { leader, findings, .. }: &Diagnosis) -> bool {
-    (leader.is_none() || !findings.is_empty()) && findings.iter().all(|finding| finding.once_settled)
+fn may_mend(Diagnosis { findings, .. }: &Diagnosis) -> bool {
+    !findings.is_empty() && findings.iter().all(|finding| finding.once_settled)
 }

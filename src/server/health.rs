@@ -10,7 +10,7 @@ use super::error::{ApiError, ApiResult};
 use crate::model::{Controller, Diagnosis, Finding, Leader};
 use crate::runtime::CONTROLLERS_PREFIX;
 use crate::state::audit::audit;
-use crate::store::election;
+use crate::store::{StoreError, election};
 
 pub(super) async fn ready(State(api): State<Arc<Api>>) -> ApiResult<&'static str> {
     api.mirror.subscribe().borrow().clone()?;
@@ -19,11 +19,13 @@ pub(super) async fn ready(State(api): State<Arc<Api>>) -> ApiResult<&'static str
 }
 
 pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Diagnosis>> {
+    let is_full = api.etcd.is_full().await?;
     api.mirror.sync(&api.etcd).await?;
     let (revision, [leader]) = api.etcd.read([election::KEY]).await?;
     let listed = api.etcd.list(CONTROLLERS_PREFIX, revision).await?;
     let controllers: Vec<Controller> =
         listed.iter().filter_map(|raw| serde_json::from_slice(&raw.value).ok()).collect();
+    let is_stuck = leader.as_ref().is_some_and(|raw| raw.lease == 0);
     let holder = leader.and_then(|raw| serde_json::from_slice::<Leader>(&raw.value).ok());
     let leader = controllers
         .iter()
@@ -31,12 +33,16 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
 
     let audit = tokio::task::spawn_blocking(move || audit(&api.mirror.cluster.read())).await;
     let mut findings = audit.map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?;
+    if is_full {
+        let message = StoreError::Full.to_string();
+        findings.insert(0, Finding { invariant: "room in etcd".into(), message, once_settled: false });
+    }
     if leader.is_none() {
-        findings.push(Finding {
-            invariant: "one leader".into(),
-            message: "no controller leads, so nothing is scheduled".into(),
-            once_settled: true,
-        });
+        let mut message = "no controller leads, so nothing is scheduled".to_owned();
+        if is_stuck {
+            message += &format!(": the key {} has no lease and never expires; delete it with etcdctl", election::KEY);
+        }
+        findings.push(Finding { invariant: "one leader".into(), message, once_settled: !is_stuck });
     }
     let leader = leader.map(|controller| controller.address.clone());
     Ok(Json(Diagnosis {

@@ -13,7 +13,7 @@ pub enum StoreError {
         cause: String,
     },
     /// The database is over its quota. The write that crossed it may have landed.
-    #[error("etcd is out of space: defragment it or raise its quota, then run `etcdctl alarm disarm`")]
+    #[error("etcd is out of space: compact and defragment it, or raise its quota; then run `etcdctl alarm disarm`")]
     Full,
     /// The revision asked for is no longer kept, or not reached yet.
     #[error("etcd does not hold the revision that was asked for")]

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use etcd_client::{
-    Client, Compare, CompareOp, ConnectOptions, GetOptions, KeyValue, KvClient, PutOptions, ResponseHeader, Txn, TxnOp,
-    TxnOpResponse, TxnResponse,
+    AlarmAction, AlarmType, Client, Compare, CompareOp, ConnectOptions, GetOptions, KeyValue, KvClient, PutOptions,
+    ResponseHeader, Txn, TxnOp, TxnOpResponse, TxnResponse,
 };
 
 use super::StoreError;
@@ -185,6 +185,13 @@ impl Etcd {
             Ok(_) | Err(StoreError::Compacted) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Whether etcd refuses puts for want of space.
+    pub async fn is_full(&self) -> Result<bool, StoreError> {
+        let alarms =
+            self.call(CALL_TIMEOUT, async |mut client| client.alarm(AlarmAction::Get, AlarmType::None, None).await);
+        Ok(alarms.await?.alarms().iter().any(|member| member.alarm() == AlarmType::Nospace))
     }
 
     /// Calls the current member, and moves on to the next for later calls if it does not answer.

@@ -90,3 +90,33 @@ fn a_full_etcd_stops_no_task_and_work_resumes_once_it_has_room() {
     let now = cluster.pids("web");
     assert!(now.len() == 3 && pids.iter().all(|pid| now.contains(pid)), "{pids:?} became {now:?}");
 }
+
+#[test]
+fn doctor_and_a_new_controller_say_that_etcd_is_full() {
+    let cluster = Cluster::stopped(Setup::default());
+    cluster.etcd.set_flag("--quota-backend-bytes", 1 << 20);
+    cluster.etcd.start();
+    let controller = cluster.new_controller().start();
+    cluster.orchctl("doctor").ok();
+    let ballast = "x".repeat(300 << 10);
+    wait_for("etcd to fill up", || {
+        run(&mut cluster.etcd.etcdctl(&["put", "/orch/v1/ballast"]), &ballast).stderr.contains("space exceeded")
+    });
+    assert!(cluster.orchctl("doctor").stdout.contains("out of space"));
+
+    controller.terminate().ok();
+    controller.spawn();
+    wait_for("the controller to say why it cannot lead", || controller.log().contains("cannot stand for election"));
+    wait_for("doctor to say it once", || cluster.orchctl("doctor").stdout.matches("no controller leads").count() == 1);
+}
+
+#[test]
+fn doctor_names_a_leader_key_written_by_hand_and_finds_the_leader_of_an_emptied_etcd() {
+    let cluster = Cluster::start(0);
+    cluster.orchctl("doctor").ok();
+    cluster.etcd.put("leader", "junk");
+    assert!(cluster.orchctl("doctor").stdout.contains("the key leader has no lease"));
+
+    run(&mut cluster.etcd.etcdctl(&["del", "--prefix", "/orch/v1/"]), "").ok();
+    wait_for("doctor to find the leader", || cluster.orchctl("doctor").stdout.contains("No problems found"));
+}
