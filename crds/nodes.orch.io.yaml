@@ -64,6 +64,10 @@ spec:
                 type: string
                 format: date-time
                 description: When its lease was found missing.
+              graceSince:
+                type: string
+                format: date-time
+                description: When most nodes were back after vanishing with it. Its grace began afresh then.
               downSince:
                 type: string
                 format: date-time

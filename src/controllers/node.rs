@@ -134,10 +134,14 @@ impl NodeLoop {
         let mut decision = Decision::default();
         let mut changes = Vec::new();
         for (since, stored, node) in silent {
-            // A new leader cannot know that etcd was reachable before its time, so the grace starts afresh.
-            let mut due = since.max(context.leader_since) + self.grace;
             let mut record = Node::clone(stored);
-            record.status.message.clear();
+            // Nodes come back one by one, and the first to return must not condemn the rest.
+            let was_mass_loss = !std::mem::take(&mut record.status.message).is_empty();
+            if was_mass_loss && !is_mass_loss {
+                record.status.grace_since = Some(context.now);
+            }
+            // A new leader cannot know that etcd was reachable before its time, so the grace starts afresh.
+            let mut due = record.status.grace_since.unwrap_or(since).max(context.leader_since) + self.grace;
             if is_mass_loss {
                 due = last_given_up.map_or(due, |last| last.max(due)) + MASS_LOSS_PACE;
                 record.status.message =

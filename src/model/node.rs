@@ -67,6 +67,9 @@ pub struct NodeStatus {
     /// When its lease was found missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unreachable_since: Option<Timestamp>,
+    /// When most nodes were back after vanishing with it. Its grace began afresh then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace_since: Option<Timestamp>,
     /// When it became `Down`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub down_since: Option<Timestamp>,
