@@ -23,13 +23,14 @@ impl Capacity {
         self.holders.send_modify(|holders| drop(holders.insert(allocation.metadata.name.clone(), allocation.clone())));
     }
 
-    /// Waits until the allocation fits, and tells `waiting` why it does not.
-    pub async fn acquire(&self, allocation: &Arc<Allocation>, waiting: impl Fn(String)) {
+    /// Waits until the allocation fits, and tells `waiting` why it does not. One that runs `alone` also waits
+    /// for the others of its group.
+    pub async fn acquire(&self, allocation: &Arc<Allocation>, alone: bool, waiting: impl Fn(String)) {
         let mut releases = self.holders.subscribe();
         loop {
             let mut obstacle = None;
             self.holders.send_if_modified(|holders| {
-                obstacle = self.obstacle(holders, allocation);
+                obstacle = self.obstacle(holders, allocation, alone);
                 if obstacle.is_none() {
                     holders.insert(allocation.metadata.name.clone(), allocation.clone());
                 }
@@ -45,12 +46,20 @@ impl Capacity {
         self.holders.send_if_modified(|holders| holders.remove(id).is_some());
     }
 
-    fn obstacle(&self, holders: &BTreeMap<String, Arc<Allocation>>, wanted: &Allocation) -> Option<String> {
+    fn obstacle(
+        &self,
+        holders: &BTreeMap<String, Arc<Allocation>>,
+        wanted: &Allocation,
+        alone: bool,
+    ) -> Option<String> {
         let mut used = wanted.spec.resources;
         for (id, holder) in holders {
             let held = |port: &&u16| holder.spec.ports.values().any(|held| held == *port);
             if let Some(port) = wanted.spec.ports.values().find(held) {
                 return Some(format!("waiting for port {port}, which allocation {id} still holds"));
+            }
+            if alone && holder.spec.job_ref.uid == wanted.spec.job_ref.uid && holder.spec.group == wanted.spec.group {
+                return Some(format!("waiting for allocation {id} of the same group to end"));
             }
             used = used + holder.spec.resources;
         }
@@ -82,7 +91,7 @@ mod tests {
             let capacity = Capacity::new((0..room).fold(Resources::NONE, |sum, _| sum + Resources::default()));
             capacity.hold(&allocation("old", 1));
             let (new, said) = (allocation("new", port), std::cell::RefCell::new(String::new()));
-            let mut acquire = Box::pin(capacity.acquire(&new, |why| *said.borrow_mut() = why));
+            let mut acquire = Box::pin(capacity.acquire(&new, false, |why| *said.borrow_mut() = why));
             assert_eq!((&mut acquire).now_or_never(), None);
             assert!(said.borrow().contains(reason), "{said:?}");
             capacity.release("old");

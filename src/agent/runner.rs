@@ -47,11 +47,12 @@ async fn admit(handle: &Handle) {
         return;
     }
     let allocation = handle.assignment().allocation.clone();
+    let alone = handle.assignment().job_type.runs_on_every_node();
     let waiting = |why| handle.update(|record, _| record.waiting_for = Some(why));
     tokio::select! {
         biased;
         () = interrupted(handle) => {}
-        () = handle.node.capacity.acquire(&allocation, waiting) => handle.update(Record::admit),
+        () = handle.node.capacity.acquire(&allocation, alone, waiting) => handle.update(Record::admit),
     }
 }
 
