@@ -55,7 +55,11 @@ impl Target {
     }
 
     pub fn not_found(&self) -> ApiError {
-        Status::not_found(self.kind.name, &self.name).into()
+        let mut status = Status::not_found(self.kind.name, &self.name);
+        if self.kind.table == Table::Node {
+            status.message.push_str(": `orchctl get nodes` lists those that have joined");
+        }
+        status.into()
     }
 
     pub fn cannot(&self, verb: &str) -> ApiError {
