@@ -90,8 +90,8 @@ impl<'a> Draft<'a> {
         self.requests.contains_key(alloc.id())
     }
 
-    pub fn drop_request(&mut self, request: &Arc<Request>) {
-        if !self.served.contains(request.metadata.name.as_str()) {
+    pub fn drop_request(&mut self, request: &'a Arc<Request>) {
+        if self.served.insert(&request.metadata.name) {
             self.push(Change::default().remove(request));
         }
     }
