@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Sweep, ledger};
-use crate::model::{DeploymentPhase, Evaluation, EvaluationPhase, JobPhase};
+use crate::model::{DeploymentPhase, Evaluation, EvaluationPhase, JobPhase, Reason};
 use crate::scheduler::{has_completed, next_retry};
 use crate::state::{Alloc, Change, Current, JobState, ObjectKey, Presence, Record, SlotId, Slots};
 
@@ -43,7 +43,8 @@ impl Sweep<'_> {
         let current = state.current();
         let is_batch = current.is_some_and(|job| job.spec().job_type.runs_to_completion());
         let age = if is_batch { self.ages.batch_allocations } else { self.ages.history };
-        let slots = current.filter(|_| is_batch).map(Slots::of).unwrap_or_default();
+        let is_rolling = current.and_then(Current::deployment).is_some_and(|one| !one.status.phase.is_terminal());
+        let slots = current.filter(|_| is_batch || is_rolling).map(Slots::of).unwrap_or_default();
         let mut to_fold = Vec::new();
 
         for alloc in state.allocations.values().filter(|alloc| alloc.has_ended()) {
@@ -55,6 +56,12 @@ impl Sweep<'_> {
             let is_own = state.owns(&alloc.spec().job_ref.uid);
             let holder_of = current.filter(|_| is_own && alloc.holds_slot());
             if holder_of.is_some_and(|job| !is_finished_work(job, &slots, alloc)) {
+                continue;
+            }
+            if is_rolling
+                && presence != Presence::Gone
+                && current.is_some_and(|job| awaits_its_update(job, &slots, alloc))
+            {
                 continue;
             }
             if !is_own || presence == Presence::Gone || self.has_expired(alloc.ended_at(), age) {
@@ -123,6 +130,13 @@ fn is_finished_work<'a>(job: Current<'_>, slots: &Slots<'a>, alloc: &'a Alloc) -
     let has_no_retry = || job.spec().group(group).is_some_and(|group| next_retry(alloc, &group.reschedule).is_none());
     let is_alone = slots.get(group, SlotId::of(job, alloc)).holders().map(Alloc::id).eq([alloc.id()]);
     job.spec().job_type.runs_to_completion() && is_alone && (has_completed(job, alloc) || has_no_retry())
+}
+
+/// Whether it was stopped first for an update, and is all that says so to whatever fills its slot.
+fn awaits_its_update<'a>(job: Current<'_>, slots: &Slots<'a>, alloc: &'a Alloc) -> bool {
+    let slot = slots.get(&alloc.spec().group, SlotId::of(job, alloc));
+    let was_updated = alloc.spec().stop.as_ref().is_some_and(|stop| stop.cause.reason == Reason::Update);
+    was_updated && slot.primary.is_none() && slot.predecessor.is_some_and(|last| last.id() == alloc.id())
 }
 
 pub(super) fn removal(alloc: &Alloc) -> Change {
