@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::filter::{Filter, Obstacle};
 use super::{has_completed, next_retry};
 use crate::model::{
-    AllocationPhase, Cause, Group, Health, Impact, JobPhase, JobType, Reason, UpdatePolicy, diff_for_group,
+    AllocationPhase, Cause, Group, Health, Impact, JobPhase, JobType, NodeSpec, Reason, UpdatePolicy, diff_for_group,
 };
 use crate::state::{Alloc, Cluster, Current, Presence, Slot, SlotId, Slots};
 
@@ -80,11 +80,17 @@ impl<'a> GroupView<'a> {
     }
 
     /// Whether a rollout waits for this slot. A system job's instance on a node that takes nothing
-    /// new stays as it is, and catches up when the node is open again.
+    /// new stays as it is, and catches up when the node is open again. One whose node has only just
+    /// gone silent is waited for, or a short outage would pass a version that nothing has tried.
     pub(super) fn takes_part(&self, id: SlotId<'_>) -> bool {
         match id {
             SlotId::Index(_) => true,
-            SlotId::Node(name) => self.cluster.node(name).is_some_and(|node| self.filter.admits(name, node).is_ok()),
+            SlotId::Node(name) => self.cluster.node(name).is_some_and(|node| match self.filter.admits(name, node) {
+                Err(Obstacle::Closed(_)) if node.presence() == Presence::Silent => {
+                    node.record.as_ref().is_some_and(|record| record.spec == NodeSpec::default())
+                }
+                verdict => verdict.is_ok(),
+            }),
         }
     }
 

@@ -27,6 +27,9 @@ impl<'a> GroupPlanner<'a, '_> {
             superseded()
         } else if self.draft.is_requested(outgoing) {
             requested()
+        } else if slot.primary.is_none() && !view.group.disconnect.replace {
+            // No stand-in will come any more.
+            return self.reinstate(outgoing, slot);
         } else if presence == Presence::Silent {
             return false;
         } else if presence != Presence::Connected {

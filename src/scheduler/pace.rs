@@ -59,10 +59,16 @@ impl<'a> GroupPlanner<'a, '_> {
         }
         let mut allowance = self.update_allowance();
         // Those that serve nobody go first, and use up the allowance even if they cannot go.
-        waiting.sort_by_key(|(id, primary)| (view.is_serving(primary), *id));
+        let is_in_place = |primary: &Alloc| view.standing(primary) == Standing::InPlace;
+        waiting.sort_by_key(|(id, primary)| (is_in_place(primary), view.is_serving(primary), *id));
         for (id, primary) in waiting {
             if allowance == 0 {
                 break;
+            }
+            if is_in_place(primary) {
+                self.update_in_place(primary);
+                allowance -= 1;
+                continue;
             }
             let need = Need { is_upgrade: true, ..Need::replacing(primary, id, view.update_cause(primary)) };
             if self.replace_if_room(need) || (view.job_type() == JobType::Service && !view.is_serving(primary)) {

@@ -113,6 +113,13 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         !self.view.group.disconnect.replace || (why == Reason::Drain && self.view.group.migrate.stop_first)
     }
 
+    /// Whether a group that must never run twice has anything in the slot that has not ended, which
+    /// may date from before it asked for that.
+    pub fn would_run_twice(&self, id: SlotId<'a>) -> bool {
+        let slot = self.view.slot(id);
+        !self.view.group.disconnect.replace && (slot.is_vacating || slot.holders().any(|alloc| !alloc.has_ended()))
+    }
+
     /// The deadline of the drain of the allocation's node.
     pub fn drain_deadline(&self, alloc: &Alloc) -> Option<Timestamp> {
         Some(self.view.cluster.node(alloc.node())?.drain()?.deadline)
@@ -121,7 +128,7 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
     /// Replaces `need.follows` if its successor fits, and otherwise leaves it be. Says which.
     pub fn replace_if_room(&mut self, need: Need<'a>) -> bool {
         let (Some(old), Some(placing)) = (need.follows, self.placing(&need)) else { return false };
-        if self.must_stop_first(need.cause.reason) && !old.has_ended() {
+        if (self.must_stop_first(need.cause.reason) && !old.has_ended()) || self.would_run_twice(need.slot) {
             self.draft.stop(old, need.cause);
         } else {
             let change = self.draft.stopping(old, &need.cause).and(placing);
@@ -178,6 +185,10 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         };
         let mut change = placement.state.unchanged(placement.node).put(Allocation::new(metadata, spec, None));
         change.claims.push(placement.claim);
+        // The claim leaves out the room that `old` gives up, which others may take as soon as it ends by itself.
+        if let Some(old) = ask.freeing.filter(|old| old.should_run() && old.node() == placement.node) {
+            change = change.guard(old.report_key(), old.report_revision());
+        }
         Some(change)
     }
 

@@ -8,7 +8,7 @@ use crate::model::{
     JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
 };
 use crate::state::edit::{Edit, Head};
-use crate::state::{Change, Cluster, Context, JobState, ObjectKey, Record, Slots, Stored, Write};
+use crate::state::{Alloc, Change, Cluster, Context, JobState, ObjectKey, Presence, Record, Slots, Stored, Write};
 
 /// A large group is rolled in wider waves than it asks for, which changes the pace and not the sum.
 const MOST_WAVES: u32 = 20;
@@ -111,8 +111,8 @@ impl Rehearsal {
     /// Says whether any report changed.
     fn let_tasks_succeed(&mut self) -> bool {
         let mut change = Change::default();
-        for alloc in self.job().into_iter().flat_map(|job| job.allocations.values()).filter(|alloc| !alloc.has_ended())
-        {
+        let can_report = |alloc: &&Alloc| !alloc.has_ended() && self.cluster.presence(alloc.node()) != Presence::Down;
+        for alloc in self.job().into_iter().flat_map(|job| job.allocations.values()).filter(can_report) {
             let phase = if alloc.holds_slot() { AllocationPhase::Running } else { AllocationPhase::Complete };
             let status = AllocationStatus {
                 phase,
@@ -181,8 +181,13 @@ impl Rehearsal {
                 named.push(format!("and so do {more} more of group {name}"));
             }
             preview.notes.extend(named);
+            let survey = super::survey(&view);
             if view.wanted_slots().is_empty() {
-                preview.notes.extend(super::survey(&view).trouble().map(str::to_owned));
+                preview.notes.extend(survey.trouble().map(str::to_owned));
+            } else if let Some(why) = survey.beyond_hope.filter(|_| job.deployment().is_some()) {
+                preview.notes.push(format!(
+                    "the rollout will fail, because this does not replace what has no reschedule left: {why}"
+                ));
             }
         }
     }

@@ -34,7 +34,7 @@ impl<'a> GroupPlanner<'a, '_> {
     }
 
     fn fill(&mut self, id: SlotId<'a>, slot: Slot<'a>) -> bool {
-        if self.view.recorded_outcome(id).is_some() {
+        if self.view.recorded_outcome(id).is_some() || self.would_run_twice(id) {
             return false;
         }
         let stopped_for = slot.predecessor.and_then(|last| Some((last, &last.spec().stop.as_ref()?.cause)));
@@ -137,6 +137,10 @@ impl<'a> GroupPlanner<'a, '_> {
             Standing::InPlace if self.gate.is_open() => {
                 self.update_in_place(primary);
                 return true;
+            }
+            // It may have to be one of the canaries, if there are too few to replace.
+            Standing::InPlace if view.job_type() == JobType::System && view.takes_part(id) => {
+                self.to_update.push((id, primary))
             }
             Standing::Outdated => self.to_update.push((id, primary)),
             Standing::InPlace | Standing::Current => {}

@@ -139,6 +139,9 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
     match (&observed.old, &observed.new) {
         (Some(Record::Deployment(old)), Some(Record::Deployment(new))) => {
             let (before, after) = (old.status.phase, new.status.phase);
+            if after == DeploymentPhase::Successful {
+                check_success(state.and_then(JobState::current).unwrap());
+            }
             let stays = !before.is_terminal() || before == after;
             ensure!(
                 stays,
@@ -181,6 +184,26 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
             ensure!(ignored.is_none(), NEVER_LOST, "the request to stop {ignored:?} was dropped");
         }
         _ => {}
+    }
+}
+
+fn check_success(job: Current<'_>) {
+    for group in job.spec().groups.iter().filter(|_| job.spec().job_type == JobType::Service) {
+        let is_updated = |alloc: &&Alloc| {
+            let is_primary = alloc.holds_slot() && alloc.spec().role == Role::Primary;
+            is_primary
+                && alloc.spec().group == group.name
+                && alloc.spec().index < job.count(group)
+                && is_same_work(job.state.version(alloc.version()).unwrap(), job.version, &group.name)
+        };
+        let updated = job.state.own_allocations().filter(is_updated).count();
+        let name = &job.version.metadata.name;
+        ensure!(
+            updated == job.count(group) as usize,
+            "a successful rollout leaves nothing behind",
+            "{name} has {updated} of {}",
+            group.name
+        );
     }
 }
 

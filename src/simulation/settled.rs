@@ -140,7 +140,11 @@ impl World {
         let takes_part = !job.spec().job_type.runs_on_every_node() || qualifies(node, group);
         let is_blocked =
             job.state.own_evaluations(EvaluationPhase::Blocked).any(|it| it.status.unplaced.contains_key(&group.name));
-        if has_rolled_out && takes_part && !is_blocked {
+        // One that comes back after the rollout waits its turn, and a sick one holds up the queue.
+        let mut group_mates = job.state.own_allocations().filter(|other| other.spec().group == spec.group);
+        let waits = job.deployment().is_some()
+            && group_mates.any(|other| other.holds_slot() && other.id() != alloc.id() && is_sick(other));
+        if has_rolled_out && takes_part && !is_blocked && !waits {
             let ran = version.spec.job.group(&spec.group).unwrap();
             let is_current = is_same_work(version, job.version, &spec.group)
                 && ran.tasks == group.tasks
@@ -181,13 +185,15 @@ impl World {
             let done = self.witness.completed.get(&(job.job_ref().uid.clone(), group.name.clone(), place.clone()));
             let has_succeeded = done.is_some_and(|done| is_same_work(done, job.version, &group.name));
             let mut recorded = job.state.own_ledger().into_iter().flat_map(|ledger| &ledger.entries);
-            let is_recorded_failure = recorded.any(|entry| {
+            let is_recorded = recorded.any(|entry| {
                 let has_slot = node.map_or(entry.indexes.contains(index), |node| entry.nodes.contains(node));
-                entry.group == group.name && !entry.succeeded && has_slot
+                entry.group == group.name
+                    && has_slot
+                    && is_same_work(job.state.version(entry.version).unwrap(), job.version, &group.name)
             });
             let has_failed = in_slot().any(|alloc| alloc.holds_slot() && alloc.phase() == AllocationPhase::Failed);
-            let has_given_up = is_recorded_failure || (has_failed && !group.reschedule.unlimited);
-            let is_served = in_slot().any(|alloc| !alloc.has_ended()) || has_succeeded || has_given_up;
+            let has_given_up = has_failed && !group.reschedule.unlimited;
+            let is_served = in_slot().any(|alloc| !alloc.has_ended()) || has_succeeded || is_recorded || has_given_up;
             ensure!(is_served, ONE_PER_SLOT, "{}[{place}] of job {} has none", group.name, job.job.metadata.name);
         }
     }

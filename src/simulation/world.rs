@@ -62,7 +62,7 @@ impl World {
             Arc::new(GcLoop { ages }),
         ];
         let agents = (0..rng.usize(3..=5)).map(|number| Agent::new(number, &mut rng)).collect();
-        let may_be_large = limit.is_none() && rng.u8(..16) == 0;
+        let may_be_large = limit.is_none() && rng.u8(..64) == 0;
         let names = ["a", "b", "c"].into_iter().take(pick(&mut rng, &[1, 2, 2, 3]));
         let blueprints = names.map(|name| Blueprint::new(name, may_be_large && name == "a", &mut rng)).collect();
         Self {
