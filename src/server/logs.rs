@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
+use futures::stream;
 
 use super::Api;
 use super::error::{ApiError, ApiResult};
@@ -42,10 +43,11 @@ pub(super) async fn proxy(api: &Api, target: Target, query: Option<String>) -> A
     // A browser must take a task's output as text, whatever it looks like.
     let content_type = if answer.status().is_success() { "text/plain; charset=utf-8" } else { "application/json" };
     let headers = [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((
-        answer.status(),
-        headers,
-        Body::from_stream(answer.bytes_stream().take_until(api.shutdown.clone().cancelled_owned())),
-    )
-        .into_response())
+    let (status, shutdown) = (answer.status(), api.shutdown.clone());
+    let chunks = stream::try_unfold((answer, shutdown), async |(mut answer, shutdown)| {
+        // An error breaks the response off, so that the client does not take it for the whole log.
+        let chunk = shutdown.run_until_cancelled(answer.chunk()).await.context("the controller is shutting down")??;
+        anyhow::Ok(chunk.map(|chunk| (chunk, (answer, shutdown))))
+    });
+    Ok((status, headers, Body::from_stream(chunks)).into_response())
 }

@@ -262,3 +262,14 @@ fn get_all_lists_jobs_with_their_deployments_and_allocations() {
     let kinds: Vec<_> = names.lines().filter_map(|name| name.split('/').next()).collect();
     assert_eq!(kinds, ["job", "deployment", "allocation"]);
 }
+
+#[test]
+fn a_followed_log_that_the_controller_cuts_short_is_an_error() {
+    let cluster = Cluster::start(1);
+    cluster.apply(job("web", "service", 1, "echo up; exec sleep 600"));
+    cluster.wait_running("web", 1);
+    let mut following = cluster.orchctl_background("logs -f job/web");
+    following.wait_for_output("up\n");
+    cluster.controller().terminate().ok();
+    assert!(following.finish().err().contains("127.0.0.1"));
+}
