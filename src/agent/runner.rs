@@ -146,7 +146,14 @@ fn bury_if_ending(record: &mut Record, name: &str) {
 /// Waits out the restart delay, under whichever policy is current, and lets the driver prepare.
 async fn get_ready(driver: &impl Driver, handle: &Handle, name: &str) -> Result<(), String> {
     let policy = |record: &Record| record.assignment.group.task(name).map(|task| task.restart).unwrap_or_default();
-    handle.node.contact.may_start(handle.assignment().group.disconnect.stop_after != model::Duration::ZERO).await;
+    // The work may have moved while no agent ran, and only a system job's has nowhere to move to.
+    let assignment = handle.assignment();
+    let may_have_moved = !assignment.job_type.runs_on_every_node();
+    handle
+        .node
+        .contact
+        .may_start(may_have_moved || assignment.group.disconnect.stop_after != model::Duration::ZERO)
+        .await;
     handle.following(|record| record.tasks.get(name)?.next_start(&policy(record)), sleep_until).await;
     let policy = handle.read(policy);
     handle.update_task(name, |task, now| task.restart(&policy, now));

@@ -11,6 +11,9 @@ use serde_json::Value;
 
 use super::{Group, JobSpec, JobVersion, ObjectMeta, Task};
 
+/// The path under which a diff shows `orchctl rollout restart`.
+pub(crate) const RESTART_PATH: &str = "restartedAtVersion";
+
 /// What a changed field does to allocations that are running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -133,7 +136,7 @@ impl Changes {
     fn restart(&mut self, old: &JobVersion, new: &JobVersion) {
         if old.spec.job_ref.version < new.spec.restarted_at_version {
             let (old, new) = (&old.spec.restarted_at_version, &new.spec.restarted_at_version);
-            self.field("", "restartedAtVersion", old, new, Impact::Replace);
+            self.field("", RESTART_PATH, old, new, Impact::Replace);
         }
     }
 

@@ -112,7 +112,13 @@ impl Driver {
                     }
                 }
                 Ok(()) = lease.changed() => self.step_down("its lease changed"),
-                Some(update) = updates.recv() => self.on_update(update),
+                Some(update) = updates.recv() => {
+                    self.on_update(update);
+                    // All that has queued up, or busy loops would hold the mirror to one message a slice.
+                    for _ in 0..updates.len() {
+                        updates.try_recv().into_iter().for_each(|update| self.on_update(update));
+                    }
+                }
                 () = sleep_unless_zero(sleep) => {}
             }
         }

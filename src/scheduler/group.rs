@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use super::filter::{Filter, Obstacle};
 use super::{has_completed, next_retry};
 use crate::model::{
-    AllocationPhase, Cause, Group, Health, Impact, JobPhase, JobType, NodeSpec, Reason, UpdatePolicy, diff_for_group,
+    AllocationPhase, Cause, Group, Health, Impact, JobPhase, JobType, NodeSpec, RESTART_PATH, Reason, UpdatePolicy,
+    diff_for_group,
 };
 use crate::state::{Alloc, Cluster, Current, Presence, Slot, SlotId, Slots};
 
@@ -190,6 +191,9 @@ pub(super) fn unsuitable(alloc: &Alloc, obstacle: Obstacle<'_>) -> Cause {
 /// Every allocation of a rollout carries this text, so it stays short.
 fn describe_fields(paths: &[&str]) -> String {
     const NAMED: usize = 3;
+    if paths == [RESTART_PATH] {
+        return "the job was restarted".into();
+    }
     let named: Vec<String> = paths.iter().take(NAMED).map(|path| path.chars().take(200).collect()).collect();
     match paths.len().saturating_sub(NAMED) {
         0 => format!("{} changed", named.join(", ")),

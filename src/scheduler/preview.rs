@@ -182,7 +182,12 @@ impl Rehearsal {
             }
             preview.notes.extend(named);
             let survey = super::survey(&view);
-            if view.wanted_slots().is_empty() {
+            if preview.unplaced.contains_key(name) && job.deployment().is_some() {
+                let deadline = view.update_policy().progress_deadline;
+                preview
+                    .notes
+                    .push(format!("group {name} waits for room, and the rollout fails after {deadline} without"));
+            } else if view.wanted_slots().is_empty() {
                 preview.notes.extend(survey.trouble().map(str::to_owned));
             } else if let Some(why) = survey.beyond_hope.filter(|_| job.deployment().is_some()) {
                 preview.notes.push(format!(

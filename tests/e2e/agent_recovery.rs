@@ -82,7 +82,7 @@ fn a_task_whose_shim_is_killed_is_ended_before_it_starts_again() {
 }
 
 #[test]
-fn after_a_reboot_tasks_restart_without_etcd_unless_etcd_says_that_they_moved() {
+fn after_a_reboot_only_system_jobs_restart_before_etcd_has_said_that_the_work_is_still_here() {
     let rig = Rig::start();
     let (stays, mut moves) =
         (rig.run("service", &group(SLEEP)), rig.run("service", &group("echo ran; exec sleep 600")));
@@ -96,12 +96,17 @@ fn after_a_reboot_tasks_restart_without_etcd_unless_etcd_says_that_they_moved() 
     assert_eq!(moves.log(""), "ran\n");
     stays.wait_run(1);
 
+    let system = rig.run("system", &group(SLEEP));
+    system.wait_run(0);
     rig.agent.kill_machine();
     rig.cluster.etcd.kill();
     rig.agent.spawn();
-    wait_for("a restart without etcd", || rig.cluster.pids("job").len() == 1);
+    wait_for("a restart without etcd", || !rig.cluster.pids("job").is_empty());
+    holds_for(2, "the service waits for etcd", || rig.cluster.pids("job").len() == 1);
+    let without_etcd = rig.cluster.pids("job");
     rig.cluster.etcd.start();
-    assert_eq!([stays.wait_run(2)], *rig.cluster.pids("job"));
+    assert_eq!([system.wait_run(1)], *without_etcd);
+    assert!(is_alive(stays.wait_run(2)));
 }
 
 #[test]
