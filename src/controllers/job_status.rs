@@ -57,7 +57,7 @@ fn unreadable(state: &JobState, message: String) -> JobStatus {
     JobStatus { message, ..state.own_status().cloned().unwrap_or_default() }
 }
 
-fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobStatus {
+pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobStatus {
     let slots = Slots::of(job);
     let views = GroupView::all(cluster, job, &slots);
     let surveys: Vec<Survey> = views.iter().map(survey).collect();

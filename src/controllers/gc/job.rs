@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Sweep, ledger};
+use crate::controllers::job_status::status_of;
 use crate::model::{DeploymentPhase, Evaluation, EvaluationPhase, JobPhase, Reason};
 use crate::scheduler::{has_completed, next_retry};
 use crate::state::{Alloc, Change, Current, JobState, ObjectKey, Presence, Record, SlotId, Slots};
@@ -36,7 +37,10 @@ impl Sweep<'_> {
         let is_disposable = job.spec().stopped || job.spec().job_type.runs_to_completion();
         let finished_at =
             job.status().filter(|status| status.phase == JobPhase::Dead).and_then(|status| status.finished_at);
-        is_disposable && finished_at.is_some_and(|since| self.has_expired(since, self.ages.dead_jobs))
+        // The stored status lags behind a request that has just given the job work again.
+        is_disposable
+            && finished_at.is_some_and(|since| self.has_expired(since, self.ages.dead_jobs))
+            && status_of(self.cluster, job, self.now).phase == JobPhase::Dead
     }
 
     fn allocations(&mut self, state: &JobState) {
