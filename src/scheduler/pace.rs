@@ -4,7 +4,7 @@ use super::draft::{Step, rewrite};
 use super::group::Standing;
 use super::planner::{GroupPlanner, Need};
 use super::primary::drained;
-use crate::model::{JobType, Reason, Role};
+use crate::model::{Cause, JobType, Reason, Role};
 use crate::state::{Alloc, Presence, Slot, SlotId};
 
 impl<'a> GroupPlanner<'a, '_> {
@@ -54,12 +54,12 @@ impl<'a> GroupPlanner<'a, '_> {
         let view = self.view;
         let mut waiting = std::mem::take(&mut self.to_update);
         waiting.retain(|(id, _)| !self.touched.contains(id) && view.slot(*id).canary.is_none());
-        if waiting.is_empty() {
+        if waiting.is_empty() && self.newly_admitted.is_empty() {
             return;
         }
         let mut allowance = self.update_allowance();
         // Those that serve nobody go first, and use up the allowance even if they cannot go.
-        let is_in_place = |primary: &Alloc| view.standing(primary) == Standing::InPlace;
+        let is_in_place = |primary: &Alloc| view.standing(primary) == Standing::InPlace && !primary.has_ended();
         waiting.sort_by_key(|(id, primary)| (is_in_place(primary), view.is_serving(primary), *id));
         for (id, primary) in waiting {
             if allowance == 0 {
@@ -72,6 +72,14 @@ impl<'a> GroupPlanner<'a, '_> {
             }
             let need = Need { is_upgrade: true, ..Need::replacing(primary, id, view.update_cause(primary)) };
             if self.replace_if_room(need) || (view.job_type() == JobType::Service && !view.is_serving(primary)) {
+                allowance -= 1;
+            }
+        }
+        // A system job with too few instances to replace takes its other canaries from empty slots.
+        for id in std::mem::take(&mut self.newly_admitted) {
+            let need = Need { is_upgrade: true, ..Need::after(None, id, Cause::default()) };
+            if let Some(change) = (allowance > 0).then(|| self.placing(&need)).flatten() {
+                self.count(change, Step::Place, &need.cause);
                 allowance -= 1;
             }
         }

@@ -8,7 +8,7 @@ use super::group::{GroupView, Standing};
 use super::has_completed;
 use super::placer::{Ask, Placer};
 use super::rollout::Gate;
-use crate::model::{Allocation, AllocationSpec, Cause, JobVersion, Reason, Retries, Role, Timestamp};
+use crate::model::{Allocation, AllocationSpec, Cause, JobType, JobVersion, Reason, Retries, Role, Timestamp};
 use crate::state::{Alloc, Change, Slot, SlotId};
 
 pub(super) struct GroupPlanner<'a, 'd> {
@@ -20,6 +20,8 @@ pub(super) struct GroupPlanner<'a, 'd> {
     pub to_migrate: Vec<(SlotId<'a>, &'a Alloc)>,
     /// Primaries that wait their turn to be updated.
     pub to_update: Vec<(SlotId<'a>, &'a Alloc)>,
+    /// A system job's empty slots on nodes that only the version on trial may run on.
+    pub newly_admitted: Vec<SlotId<'a>>,
     /// Slots in which this plan has taken a step.
     pub touched: BTreeSet<SlotId<'a>>,
     /// By version, with how many instances each has failed to place.
@@ -63,6 +65,7 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
             wanted,
             to_migrate: Vec::new(),
             to_update: Vec::new(),
+            newly_admitted: Vec::new(),
             touched: BTreeSet::new(),
             placers: BTreeMap::new(),
         }
@@ -120,6 +123,10 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         !self.view.group.disconnect.replace && (slot.is_vacating || slot.holders().any(|alloc| !alloc.has_ended()))
     }
 
+    pub fn wants_system_canaries(&self) -> bool {
+        self.view.job_type() == JobType::System && self.gate.canaries > 0
+    }
+
     /// The deadline of the drain of the allocation's node.
     pub fn drain_deadline(&self, alloc: &Alloc) -> Option<Timestamp> {
         Some(self.view.cluster.node(alloc.node())?.drain()?.deadline)
@@ -159,7 +166,11 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
             SlotId::Index(index) => (index, None),
             SlotId::Node(node) if placer.admits(node) => (0, Some(node)),
             // A system job has no slot on a node that does not qualify, so nothing is missing.
-            SlotId::Node(_) => return None,
+            SlotId::Node(_) => {
+                let is_new = view.slot(need.slot).primary.is_none() && !Arc::ptr_eq(version, view.job.version);
+                self.newly_admitted.extend(is_new.then_some(need.slot));
+                return None;
+            }
         };
         let moves_away = matches!(need.cause.reason, Reason::Reschedule | Reason::Requested);
         let avoid = need.follows.filter(|_| moves_away).map(Alloc::node);
@@ -185,11 +196,12 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         };
         let mut change = placement.state.unchanged(placement.node).put(Allocation::new(metadata, spec, None));
         change.claims.push(placement.claim);
-        // The claim leaves out the room that `old` gives up, which others may take as soon as it ends by itself.
-        if let Some(old) = ask.freeing.filter(|old| old.should_run() && old.node() == placement.node) {
-            change = change.guard(old.report_key(), old.report_revision());
-        }
-        Some(change)
+        // The claim leaves out the room that is freed, which others may take as soon as its holder ends by itself.
+        let room_giver = ask.freeing.filter(|old| old.node() == placement.node);
+        // Work that has just been finished must not be started again.
+        let workers = view.slot(need.slot).holders().filter(|_| view.job_type().runs_to_completion());
+        let must_not_have_ended = room_giver.into_iter().chain(workers).filter(|old| old.should_run());
+        Some(must_not_have_ended.fold(change, |change, old| change.guard(old.report_key(), old.report_revision())))
     }
 
     /// While the gate is not open, a slot is refilled at the version that it had.

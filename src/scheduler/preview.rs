@@ -134,24 +134,28 @@ impl Rehearsal {
     fn promote(&mut self, notes: &mut Vec<String>) -> bool {
         let Some(job) = self.job().and_then(JobState::current) else { return false };
         let Some(stored) = job.deployment() else { return false };
-        // Canaries that do not fit are never promoted.
+        // Canaries that do not fit are never promoted, and the other groups' wait for them.
         let slots = Slots::of(job);
         let views = GroupView::all(&self.cluster, job, &slots);
-        let mut deployment = Deployment::clone(stored);
+        let (mut deployment, mut waits) = (Deployment::clone(stored), Vec::new());
         for view in &views {
             let name = &view.group.name;
             let Some(progress) = deployment.status.groups.get_mut(name).filter(|progress| progress.needs_promotion())
             else {
                 continue;
             };
-            progress.promoted = super::survey(view).canaries_are_healthy(progress.canaries);
-            if progress.promoted && !view.update_policy().auto_promote {
-                notes.push(format!(
+            if !super::survey(view).canaries_are_healthy(progress.canaries) {
+                return false;
+            }
+            progress.promoted = true;
+            if !view.update_policy().auto_promote {
+                waits.push(format!(
                     "group {name} waits after its canaries for `orchctl rollout promote job/{}`",
                     self.key.name
                 ));
             }
         }
+        notes.extend(waits);
         let changed = deployment != **stored;
         self.commit(Change::default().put(deployment));
         changed
@@ -181,6 +185,13 @@ impl Rehearsal {
                 named.push(format!("and so do {more} more of group {name}"));
             }
             preview.notes.extend(named);
+            if let waiting @ 1.. =
+                slots.in_group(name).filter(|(_, slot)| slot.is_vacating && !view.group.disconnect.replace).count()
+            {
+                preview
+                    .notes
+                    .push(format!("{waiting} of group {name} cannot end until their nodes return or are deleted"));
+            }
             let survey = super::survey(&view);
             if preview.unplaced.contains_key(name) && job.deployment().is_some() {
                 let deadline = view.update_policy().progress_deadline;

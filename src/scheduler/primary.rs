@@ -60,6 +60,9 @@ impl<'a> GroupPlanner<'a, '_> {
         let view = self.view;
         let is_batch = view.job_type().runs_to_completion();
         let node_is_lost = matches!(view.presence(ended), Presence::Down | Presence::Gone);
+        if self.wants_system_canaries() && view.standing(ended) != Standing::Current && view.takes_part(id) {
+            self.to_update.push((id, ended));
+        }
         if view.final_outcome(ended).is_some() && (is_batch || !node_is_lost) {
             return false;
         }
@@ -139,7 +142,7 @@ impl<'a> GroupPlanner<'a, '_> {
                 return true;
             }
             // It may have to be one of the canaries, if there are too few to replace.
-            Standing::InPlace if view.job_type() == JobType::System && view.takes_part(id) => {
+            Standing::InPlace if self.wants_system_canaries() && view.takes_part(id) => {
                 self.to_update.push((id, primary))
             }
             Standing::Outdated => self.to_update.push((id, primary)),
