@@ -101,8 +101,14 @@ impl Witness {
         let Some(job) = owner(cluster, new) else { return };
 
         let job_type = job.spec().job_type;
-        if job_type.runs_to_completion() && new.holds_slot() && after == AllocationPhase::Complete {
-            let version = job.state.version(new.version()).unwrap();
+        // When an instance and its stand-in both finish, the one that keeps the slot counts.
+        let has_finished = |alloc: &&Alloc| alloc.holds_slot() && alloc.phase() == AllocationPhase::Complete;
+        if job_type.runs_to_completion()
+            && after == AllocationPhase::Complete
+            && let Some(finished) =
+                slot_mates(job, new).chain([new]).filter(has_finished).min_by_key(|it| it.spec().role)
+        {
+            let version = job.state.version(finished.version()).unwrap();
             self.completed.insert(slot_name(job, new), Arc::clone(version));
         }
         let is_updated_away = new.spec().stop.as_ref().is_some_and(|stop| stop.cause.reason == Reason::Update);

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use world::World;
 
-const FIXED_SEEDS: u64 = 40;
+const FIXED_SEEDS: u64 = 100;
 
 #[derive(Debug)]
 struct Violation {

@@ -16,12 +16,12 @@ impl World {
     pub(super) fn take_step(&mut self) {
         let (job, node) = (self.rng.usize(..self.blueprints.len()), self.rng.usize(..self.agents.len()));
         match self.rng.u8(..100) {
-            0..9 => {
+            0..7 => {
                 self.blueprints[job].edit(&mut self.rng);
                 self.apply(job);
             }
-            9..11 => self.apply_again(job),
-            11..17 => self.operate(job),
+            7..9 => self.apply_again(job),
+            9..17 => self.operate(job),
             17..19 => self.stop_allocation(node),
             19..29 => {
                 use Action::*;

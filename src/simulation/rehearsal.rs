@@ -1,10 +1,11 @@
 //! Holds a preview against what its apply then really does, when nothing disturbs it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::ensure;
 use super::world::{Author, World};
-use crate::model::{DeploymentPhase, Desired, EvaluationPhase, Health, Revision, Role};
+use crate::model::{AllocationPhase, Deployment, DeploymentPhase, Desired, EvaluationPhase, Health, Revision, Role};
 use crate::scheduler::preview;
 use crate::state::{Alloc, JobState, ObjectKey, Record};
 
@@ -25,7 +26,7 @@ impl World {
         let before = self.etcd.cluster.job(&key).cloned().unwrap_or_default();
         // A preview takes every task to be healthy.
         let is_sick = |alloc: &Alloc| alloc.should_run() && alloc.health() == Health::Unhealthy;
-        let (edit, again) = (self.edit_for(job, written.clone()), self.edit_for(job, written));
+        let (edit, again) = (self.edit_for(job, written.clone()), self.edit_for(job, written.clone()));
         let said = preview(&self.etcd.cluster, key.clone()).run(again, &self.context());
         self.note(|| format!("the preview is {}", serde_json::json!(said)));
         let (start, makes_version) = (self.etcd.revision(), edit.job.version != said.current_version);
@@ -35,14 +36,29 @@ impl World {
         let Some(done) = self.moves_since(start, &key, &before) else { return };
         let after = self.etcd.cluster.job(&key).and_then(JobState::current);
         let Some(after) = after.filter(|_| makes_version && !before.allocations.values().any(is_sick)) else { return };
+        // When two groups want the last room, it goes to whichever is ready first.
+        let is_short = !said.unplaced.is_empty() || after.state.own_evaluations(EvaluationPhase::Blocked).count() > 0;
+        let has_rivals = written["groups"].as_array().unwrap().len() > 1;
         let phase = after.deployment().map(|rollout| rollout.status.phase);
         // A rollout that cannot finish meets its deadline, and what follows that is not previewed.
         if after.job.version != edit.job.version || phase == Some(DeploymentPhase::Failed) {
             let was_foretold = !said.unplaced.is_empty() || !said.notes.is_empty();
-            let has_down_nodes = after.state.own_allocations().any(|alloc| alloc.spec().disconnected_at.is_some());
-            return ensure!(was_foretold || has_down_nodes, TRUE_PREVIEW, "the rollout of job {} failed", key.name);
+            let has_down_nodes = before.allocations.values().any(|alloc| alloc.phase() == AllocationPhase::Unknown);
+            let lacked_room = |rollout: &Arc<Deployment>| {
+                rollout.spec.job_ref == edit.job.job_ref() && rollout.status.message.contains("cannot be placed")
+            };
+            let lost_a_race = has_rivals && after.state.own_deployments().any(lacked_room);
+            return ensure!(
+                was_foretold || has_down_nodes || lost_a_race,
+                TRUE_PREVIEW,
+                "the rollout of job {} failed",
+                key.name
+            );
         }
 
+        if has_rivals && is_short {
+            return;
+        }
         let moves =
             said.plan.iter().map(|(group, it)| (group.clone(), (it.place + it.canary + it.replace, it.in_place)));
         let foretold: BTreeMap<String, Moves> = moves.filter(|(_, moves)| *moves != (0, 0)).collect();

@@ -85,10 +85,10 @@ impl World {
         self.come_to_rest();
         for _ in 0..STEPS {
             self.take_step();
-            match self.rng.u8(..40) {
+            match self.rng.u8(..60) {
                 0 => self.come_to_rest(),
-                1..20 => {}
-                _ => (0..self.rng.u8(1..4)).for_each(|_| self.tick()),
+                1..32 => {}
+                _ => (0..self.rng.u8(1..3)).for_each(|_| self.tick()),
             }
         }
         self.note(|| "FAULTS STOP".into());
