@@ -110,6 +110,7 @@ impl<'a> GroupPlanner<'a, '_> {
             // A slot that finds no room is reported as blocked, and holds up no other.
             None => is_vacating(slot),
             Some(primary) if view.presence(primary) != Presence::Connected => !is_system,
+            Some(_) if !view.takes_part(*id) => false,
             Some(primary) => is_updated(primary) && !view.is_serving(primary) && view.final_outcome(primary).is_none(),
         };
         let allowance = (policy.max_parallel as usize).saturating_sub(self.slots().filter(is_underway).count());
