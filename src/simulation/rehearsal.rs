@@ -1,11 +1,10 @@
 //! Holds a preview against what its apply then really does, when nothing disturbs it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::ensure;
 use super::world::{Author, World};
-use crate::model::{AllocationPhase, Deployment, DeploymentPhase, Desired, EvaluationPhase, Health, Revision, Role};
+use crate::model::{AllocationPhase, DeploymentPhase, Desired, EvaluationPhase, Health, Revision, Role};
 use crate::scheduler::preview;
 use crate::state::{Alloc, JobState, ObjectKey, Record};
 
@@ -44,10 +43,13 @@ impl World {
         if after.job.version != edit.job.version || phase == Some(DeploymentPhase::Failed) {
             let was_foretold = !said.unplaced.is_empty() || !said.notes.is_empty();
             let has_down_nodes = before.allocations.values().any(|alloc| alloc.phase() == AllocationPhase::Unknown);
-            let lacked_room = |rollout: &Arc<Deployment>| {
-                rollout.spec.job_ref == edit.job.job_ref() && rollout.status.message.contains("cannot be placed")
+            let lacked_room = |record: &Record| {
+                matches!(record, Record::Deployment(rollout) if rollout.spec.job_ref == edit.job.job_ref()
+                    && rollout.status.phase == DeploymentPhase::Failed
+                    && rollout.status.message.contains("cannot be placed"))
             };
-            let lost_a_race = has_rivals && after.state.own_deployments().any(lacked_room);
+            let mut writes = self.etcd.log.iter().flat_map(|commit| &commit.writes).flat_map(|(_, record)| record);
+            let lost_a_race = has_rivals && writes.any(lacked_room);
             return ensure!(
                 was_foretold || has_down_nodes || lost_a_race,
                 TRUE_PREVIEW,
