@@ -214,11 +214,12 @@ fn order_and_repetition_count_only_where_they_mean_something() {
 
 #[test]
 fn specs_past_a_limit_are_refused() {
-    let tasks: Value = (0..3000).map(|n| json!({"name": format!("t{n}"), "process": {"command": "x"}})).collect();
+    let tasks: Value = (0..100).map(|n| json!({"name": format!("t{n}"), "process": {"command": "x"}})).collect();
+    let groups: Value = (0..30).map(|n| json!({"name": format!("g{n}"), "tasks": tasks})).collect();
     let patterns = (0..65).map(|n| json!({"attribute": "meta.a", "operator": "regexp", "value": n}));
     assert_each_refused([
         (with_task(json!({"env": {"A": "x".repeat(400 << 10)}})), "spec: 400 KiB"),
-        (with_group("service", json!({"tasks": tasks})), "spec: once its defaults"),
+        (json!({"groups": groups}), "spec: once its defaults"),
         ((0..65).fold(json!(1), |inner, _| json!([inner])), "spec: 64 levels"),
         (with_job(json!({"constraints": patterns.collect::<Value>()})), "constraints[64].value: at most 64"),
     ]);
