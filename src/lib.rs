@@ -12,6 +12,7 @@ mod controllers;
 pub mod daemon;
 mod manifest;
 pub mod model;
+mod net;
 pub mod runtime;
 mod scheduler;
 mod server;

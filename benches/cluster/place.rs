@@ -52,6 +52,7 @@ pub fn run(options: &Options) -> Value {
 
     let wanted = options.jobs as usize * options.count as usize;
     let mut allocations = runtime.block_on(watch_allocations(&etcd));
+    crate::harness::choose_cryptography();
     let (url, http) = (cluster.url(), reqwest::Client::builder().no_proxy().build().unwrap());
     let pids = [controller.pid(), cluster.etcd.pid(), std::process::id()];
     let (cpu_before, start) = (pids.map(cpu_seconds), Instant::now());

@@ -325,6 +325,7 @@ impl Allocations {
                 allocation: allocation.clone(),
                 job_type: job.job_type,
                 group: group.clone(),
+                launch: job.launch.clone(),
             }),
         })
     }

@@ -99,7 +99,7 @@ async fn probe(handle: &Handle, placed: &PlacedCheck) -> Option<Answer> {
 
 async fn get(port: u16, path: &str) -> Answer {
     static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
-        let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        let builder = crate::net::direct_client();
         builder.pool_max_idle_per_host(0).user_agent("orch-check").build()
     });
     let url = format!("http://127.0.0.1:{port}/{}", path.strip_prefix('/').unwrap_or(path));

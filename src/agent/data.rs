@@ -22,6 +22,7 @@ struct Identity {
 
 /// A data folder that no other agent is using.
 pub(super) struct DataDir {
+    pub root: PathBuf,
     allocations: PathBuf,
     pub node_id: String,
     _lock: File,
@@ -42,7 +43,7 @@ impl DataDir {
         let allocations = root.join("allocations");
         // Specs and logs can hold what other users should not read.
         DirBuilder::new().recursive(true).mode(0o700).create(&allocations).with_context(unusable)?;
-        Ok(Self { allocations, node_id, _lock: lock })
+        Ok(Self { root, allocations, node_id, _lock: lock })
     }
 
     pub fn allocation(&self, id: &str) -> AllocationDir {
@@ -98,6 +99,11 @@ impl AllocationDir {
         TaskDir(self.0.join("tasks").join(name))
     }
 
+    /// What its tasks share.
+    pub fn shared(&self) -> PathBuf {
+        self.0.join("alloc")
+    }
+
     pub fn load(&self) -> io::Result<Record> {
         let record: Record = serde_json::from_slice(&fs::read(self.state())?)?;
         if record.is_consistent() { Ok(record) } else { Err(io::Error::other("its state does not match its spec")) }
@@ -131,6 +137,19 @@ pub(super) struct TaskDir(PathBuf);
 impl TaskDir {
     pub fn work(&self) -> PathBuf {
         self.0.join("work")
+    }
+
+    pub fn local(&self) -> PathBuf {
+        self.work().join("local")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.work().join("secrets")
+    }
+
+    /// A file of the agent's own about this task, out of the task's sight.
+    pub fn private(&self, name: &str) -> PathBuf {
+        self.0.join(name)
     }
 
     pub fn logs(&self) -> PathBuf {

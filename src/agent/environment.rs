@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::handle::Handle;
 use super::record::Assignment;
 use crate::model::Task;
 
@@ -18,7 +19,29 @@ pub(super) struct Invocation {
     pub env: BTreeMap<String, String>,
 }
 
+/// The task's variables, without those of its templates.
+pub(super) fn variables(handle: &Handle, task: &Task) -> Result<BTreeMap<String, String>, String> {
+    Ok(Invocation::new(&handle.assignment(), task, None, [])?.env) // SKELETON
+}
+
+/// Replaces `${NAME}` in a text of the task's spec, as in its arguments.
+pub(super) fn expand(handle: &Handle, task: &Task, text: &str) -> Result<String, String> {
+    Ok(Invocation::new(&handle.assignment(), task, None, [&text.to_owned()])?.argv.concat()) // SKELETON
+}
+
 impl Invocation {
+    /// With the variables of the task's templates.
+    pub fn of<'a>(
+        handle: &Handle,
+        task: &Task,
+        path: Option<&str>,
+        argv: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Self, String> {
+        let mut invocation = Self::new(&handle.assignment(), task, path, argv)?;
+        invocation.env.extend(super::templates::variables(handle, task)?); // SKELETON: also usable as ${NAME}
+        Ok(invocation)
+    }
+
     /// `path` is the `PATH` to give when the task sets none. A container has its image's.
     pub fn new<'a>(
         assignment: &Assignment,

@@ -5,14 +5,18 @@
 //! which `reporter` is told what to write.
 
 mod allocations;
+mod artifacts;
 mod capacity;
 mod checks;
 mod data;
 mod driver;
 mod environment;
 mod fingerprint;
+mod folders;
 mod handle;
 mod health;
+mod http;
+mod inputs;
 mod logs;
 mod options;
 mod record;
@@ -22,6 +26,8 @@ mod restart;
 mod runner;
 mod session;
 mod shim;
+mod templates;
+mod users;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,10 +38,12 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use options::{AgentOptions, DriverName};
+pub(crate) use options::{AgentOptions, NodeOptions};
+
+use options::DriverName;
 
 use self::allocations::Allocations;
-use crate::model::{DriverStatus, NodeInfo};
+use crate::model::{Bytes, DriverStatus, NodeInfo, ability};
 use crate::server::loopback;
 use crate::store::{Etcd, EtcdConfig};
 
@@ -58,7 +66,10 @@ struct Node {
     data: data::DataDir,
     /// Where `orch-shim` is, or why there is no process driver.
     shim: Result<PathBuf, String>,
+    isolation: driver::Isolation,
     docker: driver::Engine,
+    inputs: inputs::Source,
+    artifact_limit: Bytes,
     capacity: capacity::Capacity,
     contact: registration::Contact,
     reporter: reporter::Reporter,
@@ -90,13 +101,24 @@ pub(crate) async fn run(
     let data = data::DataDir::open(&options.data_dir)?;
     let listener = loopback::bind(options.listen).await?;
     let etcd = Etcd::connect(&config).await?;
-    let fingerprint = fingerprint::info(&options, &data.node_id, listener.local_addr()?)?;
-    let enabled = |driver| options.drivers.contains(&driver);
+    let mut fingerprint = fingerprint::info(&options, &data.node_id, listener.local_addr()?)?;
+    let isolation = driver::Isolation::probe(&data, &fingerprint).await;
+    let found = isolation.abilities().into_iter().chain([(ability::SECRETS_IN_MEMORY, folders::probe_secrets(&data))]);
+    for (ability, result) in found {
+        if let Err(why) = &result {
+            tracing::warn!("this node lacks the ability {ability:?}: {why}");
+        }
+        fingerprint.abilities.insert(ability.into(), result.into());
+    }
+    let enabled = |driver| options.node.drivers.contains(&driver);
     let node = Arc::new(Node {
         name,
         data,
         shim: if enabled(DriverName::Process) { driver::find_shim() } else { Err(driver::NOT_ENABLED.into()) },
         docker: driver::Engine::new(enabled(DriverName::Docker)).await,
+        isolation,
+        inputs: inputs::Source::new(etcd.clone())?,
+        artifact_limit: options.node.max_artifact_size,
         capacity: capacity::Capacity::new(fingerprint.capacity),
         contact: registration::Contact::new(options.lease_ttl.into()),
         reporter: reporter::Reporter::default(),
@@ -117,7 +139,7 @@ pub(crate) async fn run(
     let result = tokio::select! {
         () = shutdown.cancelled() => Ok(()),
         refused = follower.run() => Err(refused.into()),
-        served = axum::serve(listener, logs::router(node.clone())) => served.context("cannot serve logs"),
+        served = axum::serve(listener, http::router(node.clone())) => served.context("cannot serve its routes"),
         () = node.docker.monitor(&node.data) => Ok(()),
     };
     let stopped = match on_shutdown {

@@ -1,9 +1,9 @@
 //! The agent's command-line flags.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use crate::model::{Bytes, Cpu, Duration, PortRange, check_node_name};
+use crate::model::{ALL_POOLS, Bytes, Cpu, DEFAULT_POOL, Duration, HostVolume, PortRange, check_node_name};
 
 /// How an agent is set up, apart from where etcd is.
 #[derive(Clone, Debug, clap::Args)]
@@ -14,12 +14,19 @@ pub(crate) struct AgentOptions {
     /// Where the node's identity and its tasks' files and logs are kept
     #[arg(long, value_name = "DIR", default_value = "/var/lib/orch")]
     pub data_dir: PathBuf,
-    /// The loopback address on which logs are served; port 0 picks a free one
+    /// The loopback address on which logs, files and exec are served; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7647")]
     pub listen: SocketAddr,
     /// How long the node stays ready after its agent goes silent
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_ttl)]
     pub lease_ttl: Duration,
+    #[command(flatten)]
+    pub node: NodeOptions,
+}
+
+/// What a node offers. `orchd dev` takes these too.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct NodeOptions {
     /// The node's datacenter
     #[arg(long, value_name = "NAME", default_value = "dc1", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub datacenter: String,
@@ -38,23 +45,43 @@ pub(crate) struct AgentOptions {
     /// The memory to offer, such as 8Gi [default: all memory]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<Bytes>,
+    /// CPU to keep for the machine itself, out of --cpu
+    #[arg(long, value_name = "CORES")]
+    pub reserved_cpu: Option<Cpu>,
+    /// Memory to keep for the machine itself, out of --memory
+    #[arg(long, value_name = "SIZE")]
+    pub reserved_memory: Option<Bytes>,
+    /// The node's class, for constraints on node.class
+    #[arg(long, value_name = "NAME", value_parser = node_name)]
+    pub node_class: Option<String>,
+    /// The node's pool; only jobs with this nodePool, or with all, run here
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_POOL, value_parser = pool)]
+    pub node_pool: String,
+    /// The IP address at which others reach its tasks [default: that of --listen]
+    #[arg(long, value_name = "IP")]
+    pub advertise: Option<IpAddr>,
+    /// A folder that tasks may mount, with :ro to keep them from writing; repeat it for several
+    #[arg(long, value_name = "NAME=PATH[:ro]", value_parser = host_volume)]
+    pub host_volume: Vec<(String, HostVolume)>,
+    /// Devices of one kind, such as gpu=0,1; repeat it for several kinds
+    #[arg(long, value_name = "KIND=ID,ID", value_parser = devices)]
+    pub device: Vec<(String, Vec<String>)>,
+    /// Let containers mount any path and use any device of this machine
+    #[arg(long)]
+    pub allow_host_paths: bool,
+    /// Let containers be privileged, and add capabilities
+    #[arg(long)]
+    pub allow_privileged: bool,
+    /// The most that one artifact may take, both as downloaded and as unpacked
+    #[arg(long, value_name = "SIZE", default_value = "10Gi")]
+    pub max_artifact_size: Bytes,
 }
 
 impl AgentOptions {
-    /// What the flags give when only the data folder is named.
-    pub fn new(data_dir: PathBuf) -> Self {
-        Self {
-            name: None,
-            data_dir,
-            listen: SocketAddr::from(([127, 0, 0, 1], 7647)),
-            lease_ttl: Duration::from_secs(10),
-            datacenter: "dc1".into(),
-            drivers: vec![DriverName::Process, DriverName::Docker],
-            port_range: PortRange::default(),
-            meta: Vec::new(),
-            cpu: None,
-            memory: None,
-        }
+    /// For `orchd dev`: on a free port, and named after the host.
+    pub fn private(data_dir: PathBuf, node: NodeOptions) -> Self {
+        let listen = SocketAddr::from(([127, 0, 0, 1], 0));
+        Self { name: None, data_dir, listen, lease_ttl: Duration::from_secs(10), node }
     }
 }
 
@@ -79,4 +106,25 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
         Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
         _ => Err("write KEY=VALUE".into()),
     }
+}
+
+fn pool(text: &str) -> Result<String, String> {
+    if text == ALL_POOLS { Err("that name stands for every pool".into()) } else { node_name(text) }
+}
+
+fn host_volume(text: &str) -> Result<(String, HostVolume), String> {
+    let (name, place) = text.split_once('=').ok_or("write NAME=PATH or NAME=PATH:ro")?;
+    let (path, read_only) = place.strip_suffix(":ro").map_or((place, false), |path| (path, true));
+    let real = std::fs::canonicalize(path).map_err(|error| format!("cannot use {path:?}: {error}"))?;
+    let path = real.to_str().ok_or("its real path is not UTF-8")?.into();
+    Ok((node_name(name)?, HostVolume { path, read_only }))
+}
+
+fn devices(text: &str) -> Result<(String, Vec<String>), String> {
+    let (kind, list) = text.split_once('=').ok_or("write KIND=ID,ID")?;
+    let ids: Vec<String> = list.split(',').map(str::to_owned).collect();
+    if ids.iter().any(|id| id.is_empty() || id.contains(|c: char| c.is_whitespace() || c.is_control())) {
+        return Err("an ID cannot be empty or have spaces".into());
+    }
+    Ok((node_name(kind)?, ids))
 }

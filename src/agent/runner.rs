@@ -157,7 +157,12 @@ async fn get_ready(driver: &impl Driver, handle: &Handle, name: &str) -> Result<
     handle.following(|record| record.tasks.get(name)?.next_start(&policy(record)), sleep_until).await;
     let policy = handle.read(policy);
     handle.update_task(name, |task, now| task.restart(&policy, now));
-    driver.prepare().await
+    if let Some(task) = handle.assignment().group.task(name) {
+        super::artifacts::fetch(handle, task).await;
+        driver.prepare().await?;
+        super::templates::prepare(handle, task).await;
+    }
+    Ok(())
 }
 
 /// Waits for a run to end, and ends it when there is a reason to.
@@ -178,9 +183,16 @@ async fn watch(driver: &impl Driver, handle: &Handle, name: &str, run: u64) -> E
         handle.update_task(name, |task, now| task.stop(StopReason::AgentEnding, now));
         pending().await
     };
+    let follow_templates = async {
+        match handle.assignment().group.task(name) {
+            Some(task) => super::templates::follow(handle, task).await,
+            None => pending().await,
+        }
+    };
     tokio::select! {
         biased;
         exit = driver.wait(run) => exit,
+        never = follow_templates => match never {},
         exit = obey => exit,
         exit = stop_with_agent => exit,
     }

@@ -9,11 +9,14 @@ mod files;
 mod get;
 mod history;
 mod kind;
+mod launch;
 mod logs;
 mod node;
 mod output;
 mod remove;
 mod rollout;
+mod secret;
+mod services;
 mod session;
 mod table;
 mod text;
@@ -45,12 +48,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Create or update the jobs and namespaces in files
+    /// Create or update the objects in files
     Apply(apply::Apply),
     /// Show what applying files would change, and what the scheduler would do
     Diff(files::Files),
     /// Check files without a server
     Validate(files::Files),
+    /// Create or replace a secret from text and files
+    Create(secret::Create),
     /// List objects, or print them as YAML or JSON
     Get(get::Get),
     /// Show an object in full, starting with why it is not running
@@ -59,13 +64,19 @@ enum Command {
     Logs(logs::Logs),
     /// Stop a job and keep its history, or stop an allocation and have it replaced
     Stop(remove::Stop),
-    /// Delete a job with its history, a node or a namespace
+    /// Delete a job with its history, a secret, a node or a namespace
     Delete(remove::Delete),
     /// Follow, steer and undo a job's rollouts
     #[command(subcommand)]
     Rollout(rollout::Rollout),
     /// Set a group's count without making a version
     Scale(rollout::Scale),
+    /// Start a run of a parameterized job
+    Dispatch(launch::Dispatch),
+    /// Start a run of a periodic job now
+    Run(launch::RunNow),
+    /// List services, or the instances of one
+    Services(services::Services),
     /// Place nothing new on a node
     Cordon(node::Nodes),
     /// Let a node take work again, and call off its drain
@@ -111,6 +122,10 @@ async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
         Command::Cordon(nodes) => nodes.cordon(&session()?).await,
         Command::Uncordon(nodes) => nodes.uncordon(&session()?).await,
         Command::Drain(drain) => drain.run(&session()?).await,
+        Command::Create(create) => create.run(&session()?).await,
+        Command::Dispatch(dispatch) => dispatch.run(&session()?).await,
+        Command::Run(run) => run.run(&session()?).await,
+        Command::Services(services) => services.run(&session()?).await,
         Command::Gc => remove::collect_garbage(&session()?).await,
         Command::Doctor => doctor::run(&session()?).await,
     }

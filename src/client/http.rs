@@ -27,9 +27,7 @@ impl Client {
             .ok_or_else(|| {
                 Error::BadArgument(format!("{address:?} is not a server address such as http://127.0.0.1:7646"))
             })?;
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
+        let http = crate::net::direct_client()
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("orch/", env!("CARGO_PKG_VERSION")))
             .build()

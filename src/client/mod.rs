@@ -14,17 +14,22 @@
 //! # }
 //! ```
 
+mod discovery;
 mod error;
 mod http;
+mod launch;
 mod operations;
 mod query;
+mod tasks;
 mod watch;
 
 use reqwest::{Method, Url};
 
 pub use error::Error;
+pub use launch::*;
 pub use operations::{JobWrite, LogOptions};
 pub use query::Query;
+pub use tasks::*;
 pub use watch::{Update, WatchEvent};
 
 use crate::model::{List, Resource, Status};

@@ -1,16 +1,21 @@
 //! The built-in loops. Each is a pure decision that the runtime runs: no I/O and no clock.
 
+mod dependents;
 mod deployment;
 mod gc;
 mod job_status;
 mod node;
+mod periodic;
 pub(crate) mod requests;
+pub(crate) mod restart_turns;
 mod scheduler;
 
 pub(crate) use deployment::DeploymentLoop;
 pub(crate) use gc::{GcAges, GcLoop};
 pub(crate) use job_status::JobStatusLoop;
 pub(crate) use node::NodeLoop;
+pub(crate) use periodic::PeriodicLoop;
+pub(crate) use restart_turns::RestartTurnLoop;
 pub(crate) use scheduler::SchedulerLoop;
 
 use crate::model::Duration;

@@ -25,6 +25,7 @@ impl Reconciler for SchedulerLoop {
             (Some(job), Table::Allocation | Table::JobStatus) => wake_soon(cluster, job, Duration::ZERO, wake),
             (Some(job), _) => wake.now(job),
         }
+        super::dependents::wake_dependents(cluster, observed, wake);
         for job in jobs_concerned_by_node(cluster, observed) {
             wake_soon(cluster, &job, Duration::ZERO, wake);
         }

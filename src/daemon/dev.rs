@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::private_etcd::{self, PrivateEtcd};
-use crate::agent::{self, AgentOptions, DriverName, OnShutdown};
-use crate::model::{API_VERSION, List, Node, NodePhase, PortRange};
+use crate::agent::{self, AgentOptions, NodeOptions, OnShutdown};
+use crate::model::{API_VERSION, List, Node, NodePhase};
 use crate::server::{self, ControllerOptions};
 use crate::store::EtcdConfig;
 
@@ -22,14 +22,10 @@ pub(super) struct DevOptions {
     /// Keep the cluster's state here between runs [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// The ways in which tasks may run
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "process,docker")]
-    drivers: Vec<DriverName>,
-    /// Where dynamic ports come from
-    #[arg(long, value_name = "FIRST-LAST", default_value_t)]
-    port_range: PortRange,
     #[command(flatten)]
     controller: ControllerOptions,
+    #[command(flatten)]
+    node: NodeOptions,
 }
 
 pub(super) async fn run(options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -41,12 +37,7 @@ pub(super) async fn run(options: DevOptions, shutdown: CancellationToken) -> any
     };
     let mut etcd = etcd?;
 
-    let agent = AgentOptions {
-        listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-        drivers: options.drivers,
-        port_range: options.port_range,
-        ..AgentOptions::new(folder.path.join("agent"))
-    };
+    let agent = AgentOptions::private(folder.path.join("agent"), options.node);
     let api = Api::at(listener.local_addr()?)?;
     let banner = format!(
         "orch is ready. Ctrl-C stops it and its tasks.\n  API:  {}\n  etcd: {}\n  data: {}",
@@ -135,7 +126,7 @@ impl Api {
     const POLL: Duration = Duration::from_millis(20);
 
     fn at(address: SocketAddr) -> anyhow::Result<Self> {
-        Ok(Self { url: format!("http://{address}"), http: reqwest::Client::builder().no_proxy().build()? })
+        Ok(Self { url: format!("http://{address}"), http: crate::net::direct_client().build()? })
     }
 
     async fn wait_until_ready(&self) {

@@ -59,6 +59,12 @@ pub struct AllocationSpec {
     /// Its host ports, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ports: BTreeMap<String, u16>,
+    /// The cores and devices that its tasks have to themselves, by task.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pinned: BTreeMap<String, Pinned>,
+    /// Lets it make the restart of this number, and any before. See `status.restartWish`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_turn: u64,
     /// Why it was created.
     pub cause: Cause,
     /// The allocation that it follows in its slot.
@@ -90,6 +96,19 @@ impl AllocationSpec {
             reported
         }
     }
+}
+
+/// What one task has to itself.
+#[derive(Clone, Default, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Pinned {
+    /// The numbers of its cores.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<u16>,
+    /// The IDs of its devices, by kind.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Vec<String>>,
 }
 
 /// Whether an allocation should run.
@@ -163,6 +182,8 @@ pub enum Reason {
     JobStopped,
     /// The rollout that it was a canary of is over.
     RolloutEnded,
+    /// Work of a higher priority needed its room.
+    Preempted,
 }
 
 /// Why and when an allocation was asked to stop.
@@ -209,12 +230,30 @@ pub struct AllocationStatus {
     /// When it reached a terminal phase.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
+    /// Those of its services that may be sent requests: the main tasks run, the service's checks pass, and no stop is
+    /// under way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ready_services: Vec<String>,
+    /// A restart that it wants a turn for. It stays until the allocation is healthy again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart_wish: Option<RestartWish>,
     /// Each task's state.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tasks: BTreeMap<String, TaskStatus>,
     /// Each check's state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckStatus>,
+}
+
+/// A restart that a changed template calls for.
+#[derive(Clone, Default, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RestartWish {
+    /// Counts the allocation's wishes, from 1. It has its turn once `spec.restartTurn` has reached this.
+    pub number: u64,
+    /// Which task, and why.
+    pub message: String,
 }
 
 /// Where an allocation is in its life.

@@ -85,13 +85,38 @@ struct Changes(Vec<FieldChange>);
 
 impl Changes {
     fn job_fields(&mut self, old: &JobSpec, new: &JobSpec) {
-        let JobSpec { job_type, stopped, datacenters, constraints, update, groups: _ } = new;
+        let JobSpec {
+            job_type,
+            stopped,
+            datacenters,
+            node_pool,
+            priority,
+            constraints,
+            affinities,
+            spreads,
+            depends_on,
+            periodic,
+            parameterized,
+            launch,
+            meta,
+            update,
+            groups: _,
+        } = new;
         self.field("spec", "type", &old.job_type, job_type, Impact::Replace);
         // Stopping and starting empty and fill slots, like a change of count.
         self.field("spec", "stopped", &old.stopped, stopped, Impact::NoEffect);
         // The scheduler replaces an allocation after all if its node no longer qualifies.
         self.field("spec", "datacenters", &old.datacenters, datacenters, Impact::InPlace);
         self.field("spec", "constraints", &old.constraints, constraints, Impact::InPlace);
+        self.field("spec", "nodePool", &old.node_pool, node_pool, Impact::InPlace);
+        self.field("spec", "priority", &old.priority, priority, Impact::NoEffect);
+        self.field("spec", "affinities", &old.affinities, affinities, Impact::NoEffect);
+        self.field("spec", "spreads", &old.spreads, spreads, Impact::NoEffect);
+        self.field("spec", "dependsOn", &old.depends_on, depends_on, Impact::NoEffect);
+        self.field("spec", "periodic", &old.periodic, periodic, Impact::NoEffect);
+        self.field("spec", "parameterized", &old.parameterized, parameterized, Impact::NoEffect);
+        self.field("spec", "launch", &old.launch, launch, Impact::Replace);
+        self.field("spec", "meta", &old.meta, meta, Impact::Replace);
         self.field("spec", "update", &old.update, update, Impact::NoEffect);
     }
 
@@ -100,6 +125,12 @@ impl Changes {
             name: _,
             count,
             constraints,
+            affinities,
+            spreads,
+            meta,
+            volumes,
+            ephemeral_disk,
+            time_limit,
             ports,
             services,
             update,
@@ -111,6 +142,12 @@ impl Changes {
         } = new;
         self.field(path, "count", &old.count, count, Impact::NoEffect);
         self.field(path, "constraints", &old.constraints, constraints, Impact::InPlace);
+        self.field(path, "affinities", &old.affinities, affinities, Impact::NoEffect);
+        self.field(path, "spreads", &old.spreads, spreads, Impact::NoEffect);
+        self.field(path, "meta", &old.meta, meta, Impact::Replace);
+        self.field(path, "ephemeralDisk", &old.ephemeral_disk, ephemeral_disk, Impact::InPlace);
+        self.field(path, "timeLimit", &old.time_limit, time_limit, Impact::InPlace);
+        self.keyed(&format!("{path}.volumes"), &old.volumes, volumes, |volume| &volume.name, Impact::Replace);
         self.keyed(&format!("{path}.ports"), &old.ports, ports, |port| &port.name, Impact::Replace);
         self.keyed(&format!("{path}.services"), &old.services, services, |service| &service.name, Impact::InPlace);
         self.field(path, "update", &old.update, update, Impact::NoEffect);
@@ -122,12 +159,43 @@ impl Changes {
     }
 
     fn task(&mut self, path: &str, old: &Task, new: &Task) {
-        let Task { name: _, process, docker, env, resources, restart, kill_timeout, logs } = new;
+        let Task {
+            name: _,
+            process,
+            docker,
+            user,
+            lifecycle,
+            leader,
+            meta,
+            env,
+            secrets,
+            templates,
+            artifacts,
+            volume_mounts,
+            payload_file,
+            resources,
+            restart,
+            shutdown_delay,
+            kill_signal,
+            kill_timeout,
+            logs,
+        } = new;
         self.field(path, "process", &old.process, process, Impact::Replace);
         self.field(path, "docker", &old.docker, docker, Impact::Replace);
         self.field(path, "env", &old.env, env, Impact::Replace);
         self.field(path, "resources", &old.resources, resources, Impact::Replace);
         self.field(path, "restart", &old.restart, restart, Impact::InPlace);
+        self.field(path, "user", &old.user, user, Impact::Replace);
+        self.field(path, "lifecycle", &old.lifecycle, lifecycle, Impact::Replace);
+        self.field(path, "leader", &old.leader, leader, Impact::InPlace);
+        self.field(path, "meta", &old.meta, meta, Impact::Replace);
+        self.field(path, "secrets", &old.secrets, secrets, Impact::Replace);
+        self.field(path, "templates", &old.templates, templates, Impact::Replace);
+        self.field(path, "artifacts", &old.artifacts, artifacts, Impact::Replace);
+        self.field(path, "volumeMounts", &old.volume_mounts, volume_mounts, Impact::Replace);
+        self.field(path, "payloadFile", &old.payload_file, payload_file, Impact::Replace);
+        self.field(path, "shutdownDelay", &old.shutdown_delay, shutdown_delay, Impact::InPlace);
+        self.field(path, "killSignal", &old.kill_signal, kill_signal, Impact::InPlace);
         self.field(path, "killTimeout", &old.kill_timeout, kill_timeout, Impact::InPlace);
         // Docker fixes a container's log limits when it is created.
         self.field(path, "logs", &old.logs, logs, Impact::Replace);

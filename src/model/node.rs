@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
 use super::units::text_scalar;
-use super::{Resources, Timestamp, is_default};
+use super::{DEFAULT_POOL, Resources, Timestamp, is_default};
 
 resource! {
     /// A machine that runs allocations.
@@ -114,15 +115,40 @@ pub struct NodeInfo {
     pub id: String,
     /// Its datacenter.
     pub datacenter: String,
-    /// The `host:port` at which the agent serves logs.
+    /// Its class, for constraints on `node.class`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class: String,
+    /// Its pool. Absent means `default`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool: String,
+    /// The IP address at which others reach its tasks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ip: Option<IpAddr>,
+    /// The `host:port` at which the agent serves logs, files and `exec`.
     pub address: String,
     /// What allocations may reserve in all.
     pub capacity: Resources,
+    /// What is kept for the machine itself, beside `capacity`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<Resources>,
+    /// The cores that tasks may have to themselves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<u16>,
+    /// The IDs of its devices, by kind.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Vec<String>>,
+    /// Its host volumes, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<String, HostVolume>,
     /// Where dynamic ports come from.
     pub port_range: PortRange,
     /// The state of each driver.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub drivers: BTreeMap<String, DriverStatus>,
+    /// What else it can and may do, or why not: `sandbox`, `user`, `limits`, `cores`, `secretsInMemory`, `hostPaths`
+    /// and `privileged`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub abilities: BTreeMap<String, DriverStatus>,
     /// Facts about the machine, for constraints on `attr.<name>`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, String>,
@@ -131,7 +157,54 @@ pub struct NodeInfo {
     pub meta: BTreeMap<String, String>,
 }
 
-/// Whether a driver can run tasks.
+impl NodeInfo {
+    /// The pool that it is in.
+    pub fn pool(&self) -> &str {
+        if self.pool.is_empty() { DEFAULT_POOL } else { &self.pool }
+    }
+
+    /// The value of a constraint's attribute on this node, whose name is `name`.
+    pub(crate) fn attribute<'a>(&'a self, name: &'a str, path: &str) -> Option<&'a str> {
+        match path.split_once('.')? {
+            ("node", "name") => Some(name),
+            ("node", "id") => Some(&self.id),
+            ("node", "datacenter") => Some(&self.datacenter),
+            ("node", "class") => Some(self.class.as_str()).filter(|class| !class.is_empty()),
+            ("node", "pool") => Some(self.pool()),
+            ("attr", key) => self.attributes.get(key).map(String::as_str),
+            ("meta", key) => self.meta.get(key).map(String::as_str),
+            _ => None,
+        }
+    }
+}
+
+/// The keys of [`NodeInfo::abilities`].
+pub(crate) mod ability {
+    pub const SANDBOX: &str = "sandbox";
+    /// Running a process as another user.
+    pub const USER: &str = "user";
+    /// Enforcing a process's CPU and memory.
+    pub const LIMITS: &str = "limits";
+    /// Keeping a process to its cores.
+    pub const CORES: &str = "cores";
+    pub const SECRETS_IN_MEMORY: &str = "secretsInMemory";
+    pub const HOST_PATHS: &str = "hostPaths";
+    pub const PRIVILEGED: &str = "privileged";
+}
+
+/// A folder that an agent offers to tasks.
+#[derive(Clone, Default, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HostVolume {
+    /// Where it is on the node.
+    pub path: String,
+    /// No task may write to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+}
+
+/// Whether a driver can run tasks, or a node has an ability.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -141,6 +214,12 @@ pub struct DriverStatus {
     /// Why not.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+impl From<Result<(), String>> for DriverStatus {
+    fn from(result: Result<(), String>) -> Self {
+        Self { available: result.is_ok(), message: result.err().unwrap_or_default() }
+    }
 }
 
 /// A range of ports with both ends included, written `20000-32000`.

@@ -116,6 +116,7 @@ fn holds(constraint: &Constraint, pattern: Option<&Regex>, actual: Option<&str>)
         Operator::Regexp => pattern.is_some_and(|pattern| pattern.is_match(actual)),
         Operator::IsSet => true,
         Operator::IsNotSet => false,
+        _ => false, // SKELETON
     }
 }
 

@@ -4,6 +4,7 @@
 //! the mirror, because the job is then looked at again.
 
 mod canary;
+pub(crate) mod dependencies;
 mod draft;
 mod filter;
 mod group;

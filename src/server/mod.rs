@@ -1,10 +1,12 @@
 //! The controller: the HTTP API, beside the loops.
 
+mod agents;
+mod discovery;
 mod error;
 mod health;
 mod jobs;
 mod kinds;
-mod logs;
+mod launch;
 pub(crate) mod loopback;
 mod namespaces;
 mod nodes;
@@ -25,7 +27,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use options::ControllerOptions;
 
-use crate::controllers::{DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, SchedulerLoop};
+use crate::controllers::{
+    DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, PeriodicLoop, RestartTurnLoop, SchedulerLoop,
+};
 use crate::runtime::Runtime;
 use crate::state::Context;
 use crate::store::{Etcd, EtcdConfig, Mirror, clock, compaction};
@@ -67,12 +71,17 @@ pub(crate) async fn run(
     let _compaction = (!compact_every.is_zero())
         .then(|| AbortOnDropHandle::new(tokio::spawn(compaction::run(etcd.clone(), compact_every))));
 
-    let api =
-        Api { etcd: etcd.clone(), mirror: Arc::clone(&mirror), agents: logs::client()?, shutdown: shutdown.clone() };
+    let api = Api {
+        etcd: etcd.clone(),
+        mirror: Arc::clone(&mirror),
+        agents: crate::net::direct_client().build()?,
+        shutdown: shutdown.clone(),
+    };
+    let api = Arc::new(api);
+    discovery::start_dns(&api, &options.dns).await?;
     // Small answers and watch events must not wait for an acknowledgement. Failing only costs latency.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let server =
-        axum::serve(listener, routes::router(Arc::new(api))).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let server = axum::serve(listener, routes::router(api)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
     tracing::info!("serving the API at {address}");
 
@@ -81,6 +90,8 @@ pub(crate) async fn run(
         .with(SchedulerLoop)
         .with(DeploymentLoop)
         .with(NodeLoop { grace: options.node_grace })
+        .with(PeriodicLoop)
+        .with(RestartTurnLoop)
         .with(JobStatusLoop)
         .with(GcLoop { ages: options.gc_age.map(GcAges::all).unwrap_or_default() })
         .run_on(etcd, mirror, shutdown.cancelled())

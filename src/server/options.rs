@@ -21,4 +21,6 @@ pub(crate) struct ControllerOptions {
     /// How much of etcd's history to keep, and how often to discard the rest; 0 leaves compaction to others
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     pub compact_every: Duration,
+    #[command(flatten)]
+    pub dns: super::discovery::DnsOptions,
 }

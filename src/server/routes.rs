@@ -12,7 +12,7 @@ use axum::{Router, middleware};
 use super::error::{ApiError, ApiResult};
 use super::kinds::Target;
 use super::write::{self, Written};
-use super::{Api, health, jobs, logs, loopback, namespaces, nodes, read};
+use super::{Api, agents, discovery, health, jobs, launch, loopback, namespaces, nodes, read};
 use crate::state::Table;
 
 pub(super) fn router(api: Arc<Api>) -> Router {
@@ -24,7 +24,9 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         .route("/{plural}/{name}", object())
         .route("/namespaces/{namespace}/{plural}", collection())
         .route("/namespaces/{namespace}/{plural}/{name}", object())
-        .route("/namespaces/{namespace}/{plural}/{name}/{operation}", any(operation));
+        .route("/namespaces/{namespace}/{plural}/{name}/{operation}", any(operation))
+        .merge(agents::routes())
+        .merge(discovery::routes());
     Router::new()
         .nest("/apis/orch.io/v1", resources)
         .route("/healthz", get(async || "ok\n"))
@@ -70,7 +72,9 @@ async fn delete(State(api): State<Arc<Api>>, target: Target, written: Written) -
 
 async fn operation(State(api): State<Arc<Api>>, target: Target, request: Request) -> ApiResult<Response> {
     match (target.kind.table, request.method().as_str(), target.operation.as_str()) {
-        (Table::Allocation, "GET", "log") => logs::proxy(&api, target, request.uri().query().map(str::to_owned)).await,
+        (Table::Allocation, ..) => agents::operation(api, target, request).await,
+        (Table::Job, "POST", "dispatch") => Ok(launch::dispatch.call(request, api).await),
+        (Table::Job, "POST", "run") => Ok(launch::run_now.call(request, api).await),
         (Table::Job, "PUT", "apply") => Ok(jobs::apply.call(request, api).await),
         (Table::Job, "POST", "preview") => Ok(jobs::preview.call(request, api).await),
         (Table::Job, "POST", "stop") => Ok(jobs::stop.call(request, api).await),

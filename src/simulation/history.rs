@@ -61,6 +61,7 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
             let status = &report.status;
             format!("report {id} {:?} {:?} at v{}", status.phase, status.health, status.observed_version)
         }
+        Record::Secret(_) | Record::SchedulerConfig(_) => format!("put {key}"),
         Record::Job(job) => format!("job {}.v{} {:?}", job.metadata.name, job.version, job.counts),
         Record::JobStatus(job) => format!("status {} {:?} {}", job.metadata.name, job.status.phase, job.status.message),
         Record::Deployment(rollout) => {

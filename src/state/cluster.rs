@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Table};
-use crate::model::{Action, Allocation, EvaluationPhase, Request, Resource, Revision};
+use super::relations::Relations;
+use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Relation, Table};
+use crate::model::{
+    Action, Allocation, EvaluationPhase, Request, Resource, Revision, SchedulerConfig, SchedulerSettings,
+};
 
 /// What a reconciler is asked to look at: a namespaced object, a node, or the cluster as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,6 +106,7 @@ pub struct Cluster {
     allocations_by_id: BTreeMap<String, Arc<Allocation>>,
     blocked_jobs: BTreeSet<ObjectKey>,
     system_jobs: BTreeSet<ObjectKey>,
+    relations: Relations,
     /// Those that name no job.
     cluster_requests: BTreeMap<Key, Arc<Request>>,
 }
@@ -169,6 +173,18 @@ impl Cluster {
         &self.system_jobs
     }
 
+    /// The jobs that mention `name` in that way.
+    pub(crate) fn related(&self, relation: Relation, name: &ObjectKey) -> impl Iterator<Item = &ObjectKey> + use<'_> {
+        self.relations.jobs(relation, name)
+    }
+
+    pub(crate) fn scheduler_settings(&self) -> SchedulerSettings {
+        match self.record(&Key::new(Table::SchedulerConfig, &[SchedulerConfig::NAME])) {
+            Some(Record::SchedulerConfig(config)) => config.spec,
+            _ => SchedulerSettings::default(),
+        }
+    }
+
     pub(crate) fn cluster_requests(&self) -> impl Iterator<Item = &Arc<Request>> {
         self.cluster_requests.values()
     }
@@ -226,7 +242,8 @@ impl Cluster {
     /// A copy with one job, on which to try things. Its nodes are as full as the real ones.
     pub(crate) fn scratch_copy(&self, job: &ObjectKey) -> Self {
         let mut copy = Self { revision: self.revision, ..Self::default() };
-        for record in self.job(job).into_iter().flat_map(JobState::records) {
+        let settings = self.scan(Table::SchedulerConfig, "").map(|(_, record)| record.clone());
+        for record in self.job(job).into_iter().flat_map(JobState::records).chain(settings) {
             copy.apply(record.key(), Stored::Value(record));
         }
         for (name, node) in &self.nodes {
@@ -349,6 +366,9 @@ impl Cluster {
                     key,
                     job.current().is_some_and(|job| job.spec().job_type.runs_on_every_node()),
                 );
+            }
+            if matches!(observed.table, Table::Job | Table::JobVersion) {
+                self.relations.update(key, job);
             }
             if job.is_empty() {
                 let key = key.clone();

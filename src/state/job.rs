@@ -196,11 +196,18 @@ impl Alloc {
         !self.reported().is_some_and(|status| status.phase.is_terminal())
     }
 
-    /// The agent's verdict, if it is about the version that the allocation should have.
+    /// The agent's verdict, if it is about the version that the allocation should have and no restart is due.
     pub fn health(&self) -> Health {
-        self.reported()
-            .filter(|status| status.observed_version == self.version())
-            .map_or(Health::Pending, |status| status.health)
+        match self.reported().filter(|status| status.observed_version == self.version()) {
+            Some(status) if !(status.health == Health::Healthy && self.has_restart_turn()) => status.health,
+            _ => Health::Pending,
+        }
+    }
+
+    /// Whether it has been let restart, and has not been healthy since.
+    pub fn has_restart_turn(&self) -> bool {
+        let wish = self.reported().and_then(|status| status.restart_wish.as_ref());
+        wish.is_some_and(|wish| wish.number <= self.spec().restart_turn)
     }
 
     /// When it ended, as well as that is known.

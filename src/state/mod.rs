@@ -8,6 +8,8 @@ pub(crate) mod edit;
 mod job;
 mod node;
 mod record;
+mod relations;
+mod services;
 mod slots;
 mod view;
 
@@ -19,5 +21,6 @@ pub use context::Context;
 pub(crate) use job::{Alloc, Current, JobState};
 pub(crate) use node::{NodeState, Presence};
 pub(crate) use record::{Key, Record, Table};
+pub(crate) use relations::Relation;
 pub(crate) use slots::{Slot, SlotId, Slots};
 pub(crate) use view::View;

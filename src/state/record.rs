@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::model::{
     Allocation, AllocationReport, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger, Namespace, Node,
-    NodeLease, ObjectMeta, Request, Resource, Revision, StoredJob, StoredJobStatus,
+    NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob, StoredJobStatus,
 };
 
 macro_rules! records {
@@ -111,6 +111,8 @@ records! {
     Event(Event),
     Allocation(Allocation),
     Report(AllocationReport),
+    Secret(SealedSecret),
+    SchedulerConfig(SchedulerConfig),
 }
 
 impl Table {
@@ -134,7 +136,9 @@ impl Record {
     pub fn key(&self) -> Key {
         let ObjectMeta { namespace, name, .. } = self.metadata();
         match self {
-            Self::Namespace(_) | Self::Node(_) | Self::NodeLease(_) => Key::new(self.table(), &[name]),
+            Self::Namespace(_) | Self::Node(_) | Self::NodeLease(_) | Self::SchedulerConfig(_) => {
+                Key::new(self.table(), &[name])
+            }
             Self::JobVersion(version) => Key::job_version(namespace, &version.spec.job_ref),
             Self::Allocation(allocation) => Key::new(Table::Allocation, &[&allocation.spec.node_name, namespace, name]),
             Self::Report(report) => Key::new(Table::Report, &[&report.node_name, namespace, name]),
@@ -169,7 +173,7 @@ impl Key {
         let (name, path) = text.split_once('/')?;
         let table = Table::named(name)?;
         let parts = match table {
-            Table::Namespace | Table::Node | Table::NodeLease => 1,
+            Table::Namespace | Table::Node | Table::NodeLease | Table::SchedulerConfig => 1,
             Table::Allocation | Table::Report => 3,
             Table::JobVersion => 4,
             _ => 2,

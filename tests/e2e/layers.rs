@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A layer may use only those before it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "model",
     "manifest",
     "state",
     "scheduler",
+    "net",
     "store",
     "runtime",
     "controllers",

@@ -27,6 +27,8 @@ pub(super) struct Assignment {
     pub allocation: Arc<Allocation>,
     pub job_type: JobType,
     pub group: Group,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<crate::model::Launch>,
 }
 
 /// A check, with what it takes from its service.
@@ -141,6 +143,15 @@ impl Record {
         self.assignment = Arc::new(assignment);
     }
 
+    /// Asks for a restart of a running task under the group's update policy, or with `None` takes that back. The
+    /// task's next start answers it, whatever causes that start.
+    pub fn wish_restart(&mut self, _task: &str, _why: Option<String>) {} // SKELETON
+
+    /// Restarts a running task now, for a user. It counts as no failure. The error says why it cannot be.
+    pub fn restart_now(&mut self, _task: &str, _now: Timestamp) -> Result<(), String> {
+        Err("SKELETON".into())
+    }
+
     pub fn task_ended(&mut self, name: &str, exit: Exit, jitter: u8) {
         let Some(task) = self.tasks.get_mut(name) else { return };
         task.ended(exit, self.assignment.job_type.runs_to_completion(), jitter);
@@ -212,6 +223,14 @@ impl Record {
             observed_version: self.assignment.allocation.spec.job_ref.version,
             health,
             finished_at: self.finished_at,
+            ready_services: match self.ending.is_none()
+                && self.tasks.values().all(TaskRecord::is_serving)
+                && self.checks.iter().all(|it| it.passing)
+            {
+                true => self.assignment.group.services.iter().map(|it| it.name.clone()).collect(),
+                false => Vec::new(),
+            }, // SKELETON
+            restart_wish: None,
             tasks: self.tasks.iter().map(|(name, task)| (name.clone(), task.status.clone())).collect(),
             checks: if self.ending == Some(Ending::Stopped) { Vec::new() } else { self.checks.clone() },
         }

@@ -4,21 +4,28 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Result, Value};
 
-use crate::model::{Duration, JobSpec, JobType, ReschedulePolicy, RestartPolicy, UpdatePolicy};
+use crate::model::{Cpu, Duration, JobSpec, JobType, ReschedulePolicy, RestartPolicy, UpdatePolicy};
 
 /// Builds each policy from its defaults and from what `written`, the spec's checked JSON, says.
 pub(super) fn resolve_policies(spec: &mut JobSpec, written: &Value) -> Result<()> {
     let job_type = spec.job_type;
     spec.update = None;
+    let job_meta = std::mem::take(&mut spec.meta);
     for (index, group) in spec.groups.iter_mut().enumerate() {
         let written_group = &written["groups"][index];
         let layers = [&written["update"], &written_group["update"]];
         group.update = (!job_type.runs_to_completion()).then(|| update(layers)).transpose()?;
         group.reschedule = reschedule(job_type, &written_group["reschedule"])?;
         group.restart = None;
+        let group_meta = std::mem::take(&mut group.meta);
         for (index, task) in group.tasks.iter_mut().enumerate() {
             let layers = [&written_group["restart"], &written_group["tasks"][index]["restart"]];
             task.restart = overlay(RestartPolicy::default_for(job_type), &layers)?;
+            task.meta =
+                job_meta.clone().into_iter().chain(group_meta.clone()).chain(std::mem::take(&mut task.meta)).collect();
+            if task.resources.cores > 0 {
+                task.resources.cpu = Cpu::from_millis(u64::from(task.resources.cores) * 1000);
+            }
         }
     }
     Ok(())

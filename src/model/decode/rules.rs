@@ -224,10 +224,6 @@ impl<'a> Rules<'a> {
     fn task(&mut self, task: &Task, path: &Path, ports: &Names) {
         let drivers = [("process", task.process.is_some()), ("docker", task.docker.is_some())];
         self.exactly_one(path, &drivers, "`process` and `docker`");
-        if task.process.as_ref().is_some_and(|process| process.sandbox) {
-            let message = "a sandbox for process tasks is not available yet; use `docker` to isolate a task";
-            self.report.error(&path.field("process").field("sandbox"), message);
-        }
         if let Some(docker) = &task.docker
             && !docker.image.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@+[]".contains(c))
         {
@@ -264,12 +260,14 @@ impl<'a> Rules<'a> {
                 return;
             }
             let path = parent.item("constraints", index);
-            if let Err(message) = check_attribute(attribute) {
+            if let (Err(message), false) = (check_attribute(attribute), *operator == Operator::DistinctHosts) {
                 self.report.error(&path.field("attribute"), message);
             }
             let fault = match (operator, value.as_str()) {
                 _ if !self.report.knows(&path.field("operator")) => None,
-                (Operator::IsSet | Operator::IsNotSet, "") => None,
+                (Operator::IsSet | Operator::IsNotSet | Operator::DistinctHosts | Operator::DistinctProperty, "") => {
+                    None
+                }
                 (Operator::IsSet | Operator::IsNotSet, _) => Some("isSet and isNotSet take no value".into()),
                 (_, "") => Some("is required, unless the operator is isSet or isNotSet".into()),
                 (Operator::Regexp, pattern) => self.pattern_fault(pattern),
@@ -299,7 +297,7 @@ impl<'a> Rules<'a> {
 }
 
 fn check_attribute(attribute: &str) -> Result<(), String> {
-    const OF_NODE: [&str; 3] = ["node.name", "node.id", "node.datacenter"];
+    const OF_NODE: [&str; 5] = ["node.name", "node.id", "node.datacenter", "node.class", "node.pool"];
     let is_valid = |attribute: &str| match attribute.split_once('.') {
         Some(("attr" | "meta", name)) => !name.is_empty() && !name.contains(|c: char| c.is_control() || c == ' '),
         _ => OF_NODE.contains(&attribute),

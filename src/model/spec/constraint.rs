@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Constraint {
-    /// `node.name`, `node.id`, `node.datacenter`, `attr.<name>` or `meta.<name>`.
+    /// `node.name`, `node.id`, `node.datacenter`, `node.class`, `node.pool`, `attr.<name>` or `meta.<name>`.
+    /// `distinctHosts` takes none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub attribute: String,
     /// How the attribute is compared with `value`.
     #[serde(default)]
@@ -22,7 +24,9 @@ pub struct Constraint {
 
 impl fmt::Display for Constraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", self.attribute)?;
+        if !self.attribute.is_empty() {
+            write!(f, "{} ", self.attribute)?;
+        }
         self.operator.serialize(&mut *f)?;
         match self.value.as_str() {
             "" => Ok(()),
@@ -62,6 +66,18 @@ pub enum Operator {
     IsSet,
     /// The attribute does not exist.
     IsNotSet,
+    /// A version, such as `1.2`, in a range such as `>= 1.2, < 2` or `~> 1.2`. One with a suffix is in none.
+    Version,
+    /// A semantic version in such a range, ordered by that standard with its suffix.
+    Semver,
+    /// A comma-separated set that has every item of `value`.
+    SetContains,
+    /// A comma-separated set that has some item of `value`.
+    SetContainsAny,
+    /// No two instances share a node.
+    DistinctHosts,
+    /// At most `value` instances, or 1, share a value of the attribute.
+    DistinctProperty,
 }
 
 /// Compiles the value of a `regexp` constraint, with a bound on what it may cost.

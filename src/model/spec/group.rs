@@ -1,13 +1,15 @@
 //! Groups: the tasks that share a node, and their ports.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Constraint, DisconnectPolicy, MigratePolicy, ReschedulePolicy, Resources, RestartPolicy, Service, Task,
-    UpdatePolicy,
+    Affinity, Constraint, DisconnectPolicy, MigratePolicy, ReschedulePolicy, Resources, RestartPolicy, Service, Spread,
+    Task, UpdatePolicy,
 };
-use crate::model::is_default;
+use crate::model::{Duration, is_default};
 
 /// Tasks that run together on one node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +25,24 @@ pub struct Group {
     /// Conditions that a node must meet, beside the job's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub constraints: Vec<Constraint>,
+    /// Preferences among nodes, beside the job's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affinities: Vec<Affinity>,
+    /// How its instances are spread over nodes, beside the job's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spreads: Vec<Spread>,
+    /// Defaults for each task's `meta`, over the job's. Decoding moves them into the tasks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+    /// Host volumes that its tasks may mount. It runs only on nodes that have them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Volume>,
+    /// What becomes of an instance's files when it is replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ephemeral_disk: EphemeralDisk,
+    /// How long an instance of batch work may take. Then it is stopped, and has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_limit: Option<Duration>,
     /// Host ports to reserve for each instance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<Port>,
@@ -56,7 +76,7 @@ impl Group {
 
     /// What one instance needs: the sum over its tasks.
     pub fn resources(&self) -> Resources {
-        self.tasks.iter().fold(Resources::NONE, |sum, task| sum + task.resources)
+        self.tasks.iter().fold(Resources::NONE, |sum, task| sum + task.resources.reserved())
     }
 }
 
@@ -73,4 +93,28 @@ pub struct Port {
     /// The port inside a container that the host port leads to. Absent means the same number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<u16>,
+}
+
+/// A folder that an agent declares with `--host-volume`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Volume {
+    /// Unique within the group.
+    pub name: String,
+    /// The agent's name for it.
+    pub source: String,
+    /// No task may write to it, so a node that offers it read-only will do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+}
+
+/// What becomes of an instance's files when it is replaced.
+#[derive(Clone, Copy, Default, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EphemeralDisk {
+    /// Prefers the same node for its successor, which then takes over `alloc/data` and each task's `local`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sticky: bool,
 }

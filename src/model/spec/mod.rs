@@ -1,18 +1,32 @@
 //! The job spec. A decoded spec is canonical: equal meanings are equal values.
 
 mod constraint;
+mod docker;
+mod files;
 mod group;
+mod launch;
+mod placement;
 mod policy;
+mod resources;
 mod service;
+mod signal;
 mod task;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use constraint::*;
+pub use docker::*;
+pub use files::*;
 pub use group::*;
+pub use launch::*;
+pub use placement::*;
 pub use policy::*;
+pub use resources::*;
 pub use service::*;
+pub use signal::*;
 pub use task::*;
 
 use super::is_default;
@@ -31,9 +45,36 @@ pub struct JobSpec {
     /// Where it may run; `*` matches any text. Absent means anywhere.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub datacenters: Vec<String>,
+    /// The pool of nodes that it runs in; `all` means every pool.
+    #[serde(default = "default_pool", skip_serializing_if = "is_default_pool")]
+    pub node_pool: String,
+    /// From 1 to 100. Higher goes first, and may preempt work that is at least 10 lower.
+    #[serde(default = "default_priority", skip_serializing_if = "is_default_priority")]
+    pub priority: u8,
     /// Conditions that a node must meet for every group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub constraints: Vec<Constraint>,
+    /// Preferences among nodes, for every group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affinities: Vec<Affinity>,
+    /// How every group is spread over nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spreads: Vec<Spread>,
+    /// Jobs in the same namespace that it waits for, before it starts and before each new version does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    /// Runs a copy of a batch or sysbatch job on a schedule, instead of running the job itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub periodic: Option<Periodic>,
+    /// Runs a copy of a batch or sysbatch job at each `orchctl dispatch`, instead of running the job itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameterized: Option<Parameterized>,
+    /// What made it, when it is such a copy. Set by orch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+    /// Defaults for each task's `meta`. Decoding moves them into the tasks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
     /// Defaults for each group's `update`. Decoding moves them into the groups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update: Option<UpdatePolicy>,
@@ -41,7 +82,33 @@ pub struct JobSpec {
     pub groups: Vec<Group>,
 }
 
+/// The pool of a node or job that names none.
+pub(crate) const DEFAULT_POOL: &str = "default";
+/// The `nodePool` that stands for every pool.
+pub(crate) const ALL_POOLS: &str = "all";
+
+fn default_pool() -> String {
+    DEFAULT_POOL.into()
+}
+
+fn is_default_pool(pool: &str) -> bool {
+    pool == DEFAULT_POOL
+}
+
+fn default_priority() -> u8 {
+    50
+}
+
+fn is_default_priority(priority: &u8) -> bool {
+    *priority == default_priority()
+}
+
 impl JobSpec {
+    /// Whether it only makes copies of itself, and has no allocations of its own.
+    pub fn is_parent(&self) -> bool {
+        self.periodic.is_some() || self.parameterized.is_some()
+    }
+
     /// The group of that name.
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)

@@ -15,6 +15,12 @@ pub struct Service {
     /// The name of the group's port that it listens on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<String>,
+    /// Shown in discovery, which can select by them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// What a canary has in place of `tags`. Absent gives it `tags`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub canary_tags: Vec<String>,
     /// An instance is healthy only while all of these pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,

@@ -1,13 +1,12 @@
 //! Tasks: what to run and what it needs.
 
 use std::collections::BTreeMap;
-use std::ops::{Add, Sub};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RestartPolicy;
-use crate::model::{Bytes, Cpu, Duration, is_default};
+use super::{Artifact, DockerConfig, MountType, RestartPolicy, Signal, TaskResources, Template, VolumeMount};
+use crate::model::{Bytes, Duration, ability, is_default};
 
 /// One program. It has exactly one of `process` and `docker`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -22,16 +21,50 @@ pub struct Task {
     /// Runs it as a Docker container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub docker: Option<DockerConfig>,
+    /// Who it runs as: a name or number, with an optional `:group`. Absent means the agent's user, the image's user, or
+    /// in a sandbox an unprivileged one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// When it runs beside the main tasks. Absent makes it a main task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lifecycle: Option<Lifecycle>,
+    /// When it ends for good, the other tasks are stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leader: bool,
+    /// Facts of your own, given as `ORCH_META_<key>`. They override the group's and the job's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
     /// Environment variables.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// The secrets, in the job's namespace, that its templates may read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// Files or variables that are rendered before it starts, and kept up to date.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<Template>,
+    /// What is downloaded before it first starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    /// Where it sees the group's volumes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volume_mounts: Vec<VolumeMount>,
+    /// The file under `local/` to which a dispatch's payload is written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload_file: Option<String>,
     /// What to reserve for it.
     #[serde(default)]
-    pub resources: Resources,
+    pub resources: TaskResources,
     /// When it is started again on the same node after it exits.
     #[serde(default)]
     pub restart: RestartPolicy,
-    /// How long it has between SIGTERM and SIGKILL.
+    /// How long it keeps running after its instance has left discovery, before it gets `killSignal`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shutdown_delay: Duration,
+    /// The signal that asks it to stop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kill_signal: Signal,
+    /// How long it has between `killSignal` and SIGKILL.
     #[serde(default = "default_kill_timeout")]
     pub kill_timeout: Duration,
     /// How much of its output is kept.
@@ -48,6 +81,57 @@ impl Task {
     pub fn driver(&self) -> &'static str {
         if self.docker.is_some() { "docker" } else { "process" }
     }
+
+    /// Whether it sees a file system of its own, with `/alloc`, `/local` and `/secrets`.
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.docker.is_some() || self.process.as_ref().is_some_and(|process| process.sandbox)
+    }
+
+    /// Every secret that an agent may be given for it.
+    pub(crate) fn secret_names(&self) -> impl Iterator<Item = &String> {
+        self.secrets.iter().chain(self.docker.iter().flat_map(|docker| &docker.auth_secret))
+    }
+
+    /// The abilities without which a node cannot run it.
+    pub(crate) fn needs(&self) -> Vec<&'static str> {
+        let (process, docker) = (self.process.as_ref(), self.docker.as_ref());
+        let on_host = |mount: &super::Mount| mount.mount_type == MountType::Bind && mount.source.starts_with('/');
+        [
+            (ability::SANDBOX, process.is_some_and(|process| process.sandbox)),
+            (ability::USER, process.is_some() && self.user.is_some()),
+            (ability::CORES, process.is_some() && self.resources.cores > 0),
+            (ability::HOST_PATHS, docker.is_some_and(|it| it.mounts.iter().any(on_host) || !it.devices.is_empty())),
+            (ability::PRIVILEGED, docker.is_some_and(DockerConfig::needs_privilege)),
+        ]
+        .into_iter()
+        .filter_map(|(ability, needed)| needed.then_some(ability))
+        .collect()
+    }
+}
+
+/// When a task runs beside the main tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Lifecycle {
+    /// When it starts.
+    pub hook: Hook,
+    /// Keeps it running for as long as the main tasks run. Otherwise it runs to completion.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sidecar: bool,
+}
+
+/// When a task that is not a main task starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Hook {
+    /// Before the main tasks, which wait until it has finished or, if it is a sidecar, started.
+    Prestart,
+    /// Once the main tasks have started.
+    Poststart,
+    /// Once every other task has ended.
+    Poststop,
 }
 
 /// A task that is a process on the node.
@@ -60,77 +144,9 @@ pub struct ProcessConfig {
     /// Its arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    /// Must be false: process tasks cannot be sandboxed yet.
+    /// Gives it its own mount, PID and IPC namespaces, read-only system folders and an unprivileged user.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sandbox: bool,
-}
-
-/// A task that is a Docker container.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[non_exhaustive]
-pub struct DockerConfig {
-    /// The image, pulled when the node does not have it.
-    pub image: String,
-    /// Replaces the image's command.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub command: Option<String>,
-    /// Follows `command`, or replaces the image's command when there is none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub args: Vec<String>,
-    /// The names of the group's ports to publish.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ports: Vec<String>,
-}
-
-/// Amounts of CPU and memory.
-#[derive(Copy, Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Resources {
-    /// In cores (`0.5`) or thousandths of a core (`500m`).
-    pub cpu: Cpu,
-    /// With a unit, such as `64Mi`.
-    pub memory: Bytes,
-}
-
-impl Resources {
-    /// Nothing at all. (The `Default` is what a task gets when it asks for nothing.)
-    pub const NONE: Self = Self { cpu: Cpu::from_millis(0), memory: Bytes::new(0) };
-
-    /// Whether neither amount is more than in `capacity`.
-    pub fn fits_in(self, capacity: Self) -> bool {
-        self.cpu <= capacity.cpu && self.memory <= capacity.memory
-    }
-}
-
-impl Default for Resources {
-    fn default() -> Self {
-        Self { cpu: Cpu::from_millis(100), memory: Bytes::from_mib(300) }
-    }
-}
-
-impl Add for Resources {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            cpu: Cpu::from_millis(self.cpu.as_millis().saturating_add(other.cpu.as_millis())),
-            memory: Bytes::new(self.memory.get().saturating_add(other.memory.get())),
-        }
-    }
-}
-
-/// Each amount stops at zero.
-impl Sub for Resources {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            cpu: Cpu::from_millis(self.cpu.as_millis().saturating_sub(other.cpu.as_millis())),
-            memory: Bytes::new(self.memory.get().saturating_sub(other.memory.get())),
-        }
-    }
 }
 
 /// How much of each of a task's two output streams is kept.

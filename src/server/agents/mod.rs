@@ -15,11 +15,26 @@ use super::kinds::Target;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub(super) fn client() -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()
+/// Routes under `/apis/orch.io/v1` that are not operations on an allocation.
+pub(super) fn routes() -> axum::Router<std::sync::Arc<Api>> {
+    axum::Router::new() // SKELETON
 }
 
-pub(super) async fn proxy(api: &Api, target: Target, query: Option<String>) -> ApiResult<Response> {
+/// Any operation on an allocation.
+pub(super) async fn operation(
+    api: std::sync::Arc<Api>,
+    target: Target,
+    request: axum::extract::Request,
+) -> ApiResult<Response> {
+    match (request.method().as_str(), target.operation.as_str()) {
+        ("GET", "log") => proxy(&api, target, request.uri().query().map(str::to_owned)).await,
+        (method, name) => {
+            Err(ApiError::new(404, "NotFound", format!("allocations have no operation {method} {name:?}")))
+        }
+    }
+}
+
+async fn proxy(api: &Api, target: Target, query: Option<String>) -> ApiResult<Response> {
     api.mirror.sync(&api.etcd).await?;
     let (node, address) = {
         let cluster = api.mirror.cluster.read();

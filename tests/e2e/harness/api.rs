@@ -10,10 +10,17 @@ use serde_json::Value;
 
 use super::{Background, Cluster, DEADLINE, Output, run, wait_for, wait_some};
 
+/// reqwest makes no client before this.
+pub fn choose_cryptography() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// An HTTP client that keeps no connection, so that a restarted server does not fail the next request.
 pub fn http() -> &'static Client {
-    static CLIENT: LazyLock<Client> =
-        LazyLock::new(|| Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(DEADLINE).build().unwrap());
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        choose_cryptography();
+        Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).timeout(DEADLINE).build().unwrap()
+    });
     &CLIENT
 }
 

@@ -31,7 +31,7 @@ mod processes;
 mod proxy;
 mod wait;
 
-pub use api::{Reply, http, http_get, send};
+pub use api::{Reply, choose_cryptography, http, http_get, send};
 pub use cluster::{Cluster, Setup};
 pub use command::{Background, Output, run};
 pub use daemon::{Daemon, Launch};

@@ -8,8 +8,8 @@ use bollard::errors::Error;
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
 use tokio::sync::watch;
 
-use super::{NOT_ENABLED, root_cause};
 use crate::agent::data::DataDir;
+use crate::agent::driver::{NOT_ENABLED, root_cause};
 
 pub(super) const NODE_LABEL: &str = "io.orch.node-id";
 pub(super) const ALLOCATION_LABEL: &str = "io.orch.allocation";
@@ -76,7 +76,7 @@ impl Engine {
         }
     }
 
-    pub(super) async fn remove_allocation(&self, id: &str) {
+    pub async fn remove_allocation(&self, id: &str) {
         if let Ok(docker) = self.client() {
             remove_labelled(&docker, ALLOCATION_LABEL, id, |_| true).await;
         }

@@ -1,5 +1,7 @@
 //! Runs a task as a Docker container: a new one for each run.
 
+mod engine;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,8 @@ use bollard::models::{
 use bollard::query_parameters::{CreateContainerOptions, CreateImageOptions, KillContainerOptions};
 use futures::{StreamExt, TryStreamExt};
 
-use super::engine::{self, ALLOCATION_LABEL, NODE_LABEL};
+pub(in crate::agent) use self::engine::Engine;
+use self::engine::{ALLOCATION_LABEL, NODE_LABEL};
 use super::{CommandOutput, Driver, keep_output, root_cause};
 use crate::agent::environment::Invocation;
 use crate::agent::handle::Handle;
@@ -216,7 +219,7 @@ fn refusal(error: Error) -> Result<Refusal, String> {
 fn describe(handle: &Handle, task: &Task) -> Result<ContainerCreateBody, String> {
     let assignment = handle.assignment();
     let docker = task.docker.as_ref().ok_or("it has no `docker`")?;
-    let Invocation { argv, env } = Invocation::new(&assignment, task, None, docker.command.iter().chain(&docker.args))?;
+    let Invocation { argv, env } = Invocation::of(handle, task, None, docker.command.iter().chain(&docker.args))?;
     let ports = port_bindings(&assignment, &docker.ports);
     let labels = [
         (NODE_LABEL, &handle.node.data.node_id),
@@ -286,11 +289,10 @@ fn time_of(text: Option<&str>) -> Timestamp {
 /// Runs a command in the task's container. `None` when the engine does not answer.
 pub(super) async fn exec(handle: &Handle, task: &Task, check: &CommandCheck) -> Option<Result<CommandOutput, String>> {
     let docker = handle.node.docker.client().ok()?;
-    let argv =
-        match Invocation::new(&handle.assignment(), task, None, std::iter::once(&check.command).chain(&check.args)) {
-            Ok(invocation) => invocation.argv,
-            Err(why) => return Some(Err(why)),
-        };
+    let argv = match Invocation::of(handle, task, None, std::iter::once(&check.command).chain(&check.args)) {
+        Ok(invocation) => invocation.argv,
+        Err(why) => return Some(Err(why)),
+    };
     let container = container_name(&handle.id, &task.name, handle.task(&task.name).run);
     let run = async {
         let config =
@@ -314,4 +316,22 @@ pub(super) async fn exec(handle: &Handle, task: &Task, check: &CommandCheck) -> 
         Ok(output) => Some(Ok(output)),
         Err(error) => refusal(error).ok().map(|refusal| Err(refusal.message)),
     }
+}
+
+// SKELETON
+pub(super) async fn signal(_: &Handle, _: &Task, _: crate::model::Signal) -> Result<(), String> {
+    Err("SKELETON".into())
+}
+
+pub(super) async fn consumption(_: &Handle, _: &Task) -> Option<super::Consumption> {
+    None
+}
+
+pub(super) async fn open_session(
+    _: &Handle,
+    _: &Task,
+    _: Vec<String>,
+    _: Option<super::TerminalSize>,
+) -> Result<super::Session, String> {
+    Err("SKELETON".into())
 }

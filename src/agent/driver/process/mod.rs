@@ -61,7 +61,7 @@ impl ProcessTask {
             return Err("this agent cannot sandbox a process".into());
         }
         let argv = std::iter::once(&process.command).chain(&process.args);
-        let Invocation { mut argv, env } = Invocation::new(&assignment, task, Some(&search_path()), argv)?;
+        let Invocation { mut argv, env } = Invocation::of(&self.handle, task, Some(&search_path()), argv)?;
         Ok(Launch {
             command: argv.remove(0),
             args: argv,
@@ -231,7 +231,7 @@ fn exit_of(code: Option<i32>, signal: Option<i32>, unix_ms: i64) -> Exit {
 /// Runs a command in the task's folder and environment. When it ends or is cancelled, so is its process group.
 pub(super) async fn exec(handle: &Handle, task: &Task, check: &CommandCheck) -> Result<CommandOutput, String> {
     let argv = std::iter::once(&check.command).chain(&check.args);
-    let Invocation { argv, env } = Invocation::new(&handle.assignment(), task, Some(&search_path()), argv)?;
+    let Invocation { argv, env } = Invocation::of(handle, task, Some(&search_path()), argv)?;
     let run = async {
         let (writer, mut reader) = pipe::pipe()?;
         let writer = writer.into_blocking_fd()?;
@@ -267,4 +267,39 @@ impl Drop for ProcessGroup {
             let _ = rustix::process::kill_process_group(leader, Signal::KILL);
         }
     }
+}
+
+// SKELETON
+pub(super) async fn signal(_: &Handle, _: &Task, _: crate::model::Signal) -> Result<(), String> {
+    Err("SKELETON".into())
+}
+
+pub(super) async fn consumption(_: &Handle, _: &Task) -> Option<super::Consumption> {
+    None
+}
+
+pub(super) async fn open_session(
+    _: &Handle,
+    _: &Task,
+    _: Vec<String>,
+    _: Option<super::TerminalSize>,
+) -> Result<super::Session, String> {
+    Err("SKELETON".into())
+}
+
+/// The means that this machine gives the agent to confine processes.
+pub(in crate::agent) struct Isolation {}
+
+impl Isolation {
+    pub async fn probe(_data: &crate::agent::data::DataDir, _node: &crate::model::NodeInfo) -> Self {
+        Self {} // SKELETON
+    }
+
+    /// `sandbox`, `user`, `limits` and `cores`, or why not.
+    pub fn abilities(&self) -> Vec<(&'static str, Result<(), String>)> {
+        Vec::new()
+    }
+
+    /// Removes what an allocation of which there is no record has left.
+    pub async fn remove_allocation(&self, _id: &str) {}
 }

@@ -1,0 +1,15 @@
+//! `create secret`.
+
+use anyhow::Result;
+
+use super::output::Exit;
+use super::session::Session;
+
+#[derive(clap::Args)]
+pub(super) struct Create {}
+
+impl Create {
+    pub async fn run(self, _session: &Session) -> Result<Exit> {
+        anyhow::bail!("SKELETON")
+    }
+}

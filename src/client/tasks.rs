@@ -1,0 +1,1 @@
+//! What agents serve: commands, files, signals, restarts and usage.

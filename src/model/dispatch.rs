@@ -1,0 +1,1 @@
+//! Asking a periodic or parameterized job for a run.

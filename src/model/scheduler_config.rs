@@ -1,0 +1,77 @@
+//! The cluster's settings for placement.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::JobType;
+use super::meta::resource;
+
+resource! {
+    /// How the scheduler places work. There is at most one, named `default`; without it the defaults hold.
+    pub struct SchedulerConfig("schedulerconfigs", namespaced: false) {
+        /// The settings.
+        #[serde(default)]
+        spec: SchedulerSettings,
+    }
+}
+
+impl SchedulerConfig {
+    /// The only name that it can have.
+    pub const NAME: &str = "default";
+}
+
+/// How the scheduler places work.
+#[derive(Clone, Copy, Default, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SchedulerSettings {
+    /// Which of the nodes with room is chosen.
+    pub algorithm: Algorithm,
+    /// Which types of job may preempt work of a lower priority.
+    pub preemption: Preemption,
+}
+
+/// Which of the nodes with room is chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// The fullest.
+    #[default]
+    Binpack,
+    /// The emptiest.
+    Spread,
+}
+
+/// Which types of job may preempt work of a lower priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Preemption {
+    /// Whether system jobs may.
+    pub system: bool,
+    /// Whether sysbatch jobs may.
+    pub sysbatch: bool,
+    /// Whether service jobs may.
+    pub service: bool,
+    /// Whether batch jobs may.
+    pub batch: bool,
+}
+
+impl Preemption {
+    /// Whether a job of that type may.
+    pub fn allows(self, job_type: JobType) -> bool {
+        match job_type {
+            JobType::System => self.system,
+            JobType::Sysbatch => self.sysbatch,
+            JobType::Service => self.service,
+            JobType::Batch => self.batch,
+        }
+    }
+}
+
+impl Default for Preemption {
+    fn default() -> Self {
+        Self { system: true, sysbatch: false, service: false, batch: false }
+    }
+}

@@ -1,0 +1,199 @@
+//! Tasks that are Docker containers.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Bytes, is_default};
+
+/// A task that is a Docker container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DockerConfig {
+    /// The image.
+    pub image: String,
+    /// When the image is pulled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pull_policy: PullPolicy,
+    /// A secret with the registry's `username` and `password`. Absent uses the agent's Docker configuration.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth_secret: Option<String>,
+    /// Replaces the image's entry point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entrypoint: Vec<String>,
+    /// Replaces the image's command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// Follows `command`, or replaces the image's command when there is none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    /// Replaces the image's working directory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_dir: Option<String>,
+    /// The names of the group's ports to publish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<String>,
+    /// `bridge`, `host`, `none` or the name of one of the node's Docker networks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_mode: Option<String>,
+    /// The container's host name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hostname: Option<String>,
+    /// The IP addresses of its name servers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dns_servers: Vec<String>,
+    /// The domains in which it looks short names up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dns_search_domains: Vec<String>,
+    /// Its resolver's options, such as `ndots:2`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dns_options: Vec<String>,
+    /// Host names and their IP addresses, for its `/etc/hosts`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_hosts: BTreeMap<String, String>,
+    /// The container's labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Folders, Docker volumes and memory to mount. A host path needs the agent's `--allow-host-paths`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<Mount>,
+    /// Device files of the node to pass in. They need the agent's `--allow-host-paths`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceMapping>,
+    /// A logging driver, in place of files of the size that the task's `logs` gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logging: Option<DockerLogging>,
+    /// Capabilities to add, such as `NET_ADMIN`. Any beyond Docker's defaults needs the agent's `--allow-privileged`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cap_add: Vec<String>,
+    /// Capabilities to drop, or `ALL`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cap_drop: Vec<String>,
+    /// Limits on what each process may use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ulimits: Vec<Ulimit>,
+    /// The size of `/dev/shm`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shm_size: Option<Bytes>,
+    /// Gives it all the node's devices and capabilities. It needs the agent's `--allow-privileged`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub privileged: bool,
+}
+
+/// What Docker grants any container.
+const DEFAULT_CAPABILITIES: [&str; 14] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "NET_RAW",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];
+
+impl DockerConfig {
+    /// One added capability, such as `SYS_ADMIN`, can be as good as `privileged`.
+    pub(crate) fn needs_privilege(&self) -> bool {
+        self.privileged || self.cap_add.iter().any(|name| !DEFAULT_CAPABILITIES.contains(&name.as_str()))
+    }
+}
+
+/// When an image is pulled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum PullPolicy {
+    /// When the node does not have it.
+    #[default]
+    IfNotPresent,
+    /// Before every start.
+    Always,
+    /// Never; the node must have it.
+    Never,
+}
+
+/// Something to mount in a container.
+#[derive(Clone, PartialOrd, Ord, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Mount {
+    /// What it is.
+    #[serde(default, rename = "type", skip_serializing_if = "is_default")]
+    pub mount_type: MountType,
+    /// For `bind`, a path under the task's `local/`, `secrets/` or `alloc/`, or an absolute one on the node. For
+    /// `volume`, its name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: String,
+    /// The absolute path in the container.
+    pub target: String,
+    /// The container may not write to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    /// For `tmpfs`, how much it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Bytes>,
+}
+
+/// What a mount is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum MountType {
+    /// A file or folder.
+    #[default]
+    Bind,
+    /// A Docker volume. One with a name outlives the task, and belongs to its namespace.
+    Volume,
+    /// Memory.
+    Tmpfs,
+}
+
+/// A device file of the node, in a container.
+#[derive(Clone, PartialOrd, Ord, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DeviceMapping {
+    /// Its path on the node.
+    pub host_path: String,
+    /// Its path in the container. Absent means the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container_path: Option<String>,
+    /// Some of `r`, `w` and `m`. Absent means all three.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub permissions: Option<String>,
+}
+
+/// A Docker logging driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DockerLogging {
+    /// Its name, such as `syslog` or `journald`.
+    pub driver: String,
+    /// Its options.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub options: BTreeMap<String, String>,
+}
+
+/// A limit on what each process may use.
+#[derive(Clone, PartialOrd, Ord, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Ulimit {
+    /// Such as `nofile` or `memlock`.
+    pub name: String,
+    /// The limit; -1 means none.
+    pub soft: i64,
+    /// How far a process may raise it. Absent means not at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hard: Option<i64>,
+}

@@ -1,0 +1,1 @@
+//! Which other jobs a job is waiting for.

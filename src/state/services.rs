@@ -1,0 +1,77 @@
+//! The instances of services. Nothing is registered: they follow from allocations and their reports.
+
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
+use super::{Alloc, Cluster, JobState, ObjectKey, Observed, Presence, Record, Relation, Table};
+use crate::model::{Role, Service, ServiceInstance};
+
+impl Cluster {
+    /// Every allocation that has the service and has not ended, ready or not, by job, slot and ID.
+    pub(crate) fn instances(&self, service: &ObjectKey) -> Vec<ServiceInstance> {
+        let jobs = self.related(Relation::Serves, service).filter_map(|key| self.job(key));
+        let mut found: Vec<_> = jobs
+            .flat_map(|job| job.allocations.values().map(move |alloc| (job, alloc)))
+            .filter_map(|(job, alloc)| {
+                let service = services_of(job, alloc).iter().find(|it| it.name == service.name)?;
+                Some((alloc.spec().index, self.instance(job, alloc, service)?))
+            })
+            .collect();
+        found.sort_by(|(i, a), (j, b)| (&a.job, i, &a.allocation).cmp(&(&b.job, j, &b.allocation)));
+        found.into_iter().map(|(_, instance)| instance).collect()
+    }
+
+    /// The services that jobs and their allocations have, in one namespace or in all.
+    pub(crate) fn service_names(&self, namespace: Option<&str>) -> BTreeSet<ObjectKey> {
+        let mut names = BTreeSet::new();
+        for (key, job) in self.jobs().iter().filter(|(key, _)| namespace.is_none_or(|it| it == key.namespace)) {
+            let current = job.current().map(|job| job.spec()).filter(|spec| !spec.stopped && !spec.is_parent());
+            let declared = current.into_iter().flat_map(|spec| &spec.groups).flat_map(|group| &group.services);
+            let live = job.allocations.values().filter(|alloc| !alloc.has_ended());
+            let served: BTreeSet<_> =
+                declared.chain(live.flat_map(|alloc| services_of(job, alloc))).map(|it| &it.name).collect();
+            names.extend(served.into_iter().map(|name| ObjectKey::new(&key.namespace, name)));
+        }
+        names
+    }
+
+    fn instance(&self, job: &JobState, alloc: &Alloc, service: &Service) -> Option<ServiceInstance> {
+        let (spec, node) = (alloc.spec(), self.node(alloc.node()).filter(|_| !alloc.has_ended())?);
+        let info = node.info().or(node.record.as_ref().map(|record| &record.status.info))?;
+        let canary = spec.role == Role::Canary;
+        // Tasks outlive their agent, so a missing lease alone takes nothing out.
+        let ready = alloc.should_run()
+            && job.owns(&spec.job_ref.uid)
+            && !matches!(node.presence(), Presence::Down | Presence::Gone)
+            && alloc.reported().is_some_and(|status| status.ready_services.contains(&service.name));
+        Some(ServiceInstance {
+            allocation: alloc.id().into(),
+            job: spec.job_ref.name.clone(),
+            node: spec.node_name.clone(),
+            datacenter: info.datacenter.clone(),
+            address: info.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            port: service.port.as_ref().and_then(|name| spec.ports.get(name)).copied(),
+            tags: if canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags }.clone(),
+            canary,
+            ready,
+        })
+    }
+
+    /// Whether a change can have altered [`Cluster::instances`] of the service.
+    pub(crate) fn may_alter_service(&self, service: &ObjectKey, observed: &Observed) -> bool {
+        match (observed.table, &observed.old) {
+            (Table::Node | Table::NodeLease, _) => true,
+            // The index has forgotten a version that is gone.
+            (Table::JobVersion, Some(Record::JobVersion(old))) => old.metadata.namespace == service.namespace,
+            (Table::Job | Table::JobVersion | Table::Allocation | Table::Report, _) => {
+                self.related(Relation::Serves, service).any(|job| Some(job) == observed.job())
+            }
+            _ => false,
+        }
+    }
+}
+
+fn services_of<'a>(job: &'a JobState, alloc: &Alloc) -> &'a [Service] {
+    let version = job.versions.get(&(alloc.version(), alloc.spec().job_ref.uid.clone()));
+    version.and_then(|version| version.spec.job.group(&alloc.spec().group)).map_or(&[], |group| &group.services)
+}
