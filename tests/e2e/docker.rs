@@ -2,18 +2,17 @@
 
 use std::fs;
 use std::io::Read;
-use std::process::Command;
 
 use orch::model::AllocationPhase::{Complete, Failed, Running};
 use orch::model::{Allocation, Health};
 use serde_json::{Value, json};
 
 use crate::agent_rig::{Rig, Work, assert_counts_up_to, group};
-use crate::docker_engine::{Engine, skip};
-use crate::harness::{Background, Cluster, Signal, holds_for, http_get, is_alive, signal, wait_for};
+use crate::docker_engine::{Engine, skip, start_registry};
+use crate::harness::{Cluster, Signal, holds_for, http_get, is_alive, signal, wait_for};
 
 /// As process 1, a shell ignores SIGTERM unless it has a trap.
-const IDLE: &str = "trap exit TERM; busybox sleep 600 & wait";
+pub const IDLE: &str = "trap exit TERM; busybox sleep 600 & wait";
 
 fn rig(host: &str) -> Rig {
     Rig::on(Cluster::empty(), |agent| agent.flag("--drivers", "docker").env("DOCKER_HOST", host))
@@ -79,18 +78,10 @@ fn a_container_answers_http_on_its_allocated_port_and_leaves_only_its_logs() {
 #[test]
 fn an_image_is_pulled_when_it_is_missing_and_a_failed_pull_says_why() {
     let Some(mut engine) = Engine::find() else { return };
-    if Command::new("docker-registry").arg("--version").output().is_err() {
-        return skip("docker-registry is not on PATH");
-    }
     let rig = rig(&engine.host);
-    let (port, config) = (rig.cluster.port(), rig.cluster.dir().join("registry.yml"));
-    let storage = json!({"filesystem": {"rootdirectory": rig.cluster.dir().join("registry")}});
-    let address = format!("127.0.0.1:{port}");
-    fs::write(&config, json!({"version": "0.1", "storage": storage, "http": {"addr": address}}).to_string()).unwrap();
-    let _registry = Background::start(Command::new("docker-registry").arg("serve").arg(config), "");
-    wait_for("the registry", || http_get(port).is_some());
+    let Some((_registry, address)) = start_registry(&rig.cluster, json!({})) else { return };
     let image = engine.import_busybox(&format!("{address}/"));
-    engine.move_to_registry(&image);
+    engine.move_to_registry(&image, None);
 
     let pulled = rig.run("batch", &container(&image, "echo pulled"));
     pulled.wait_phase(Complete);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::process::Command;
 
 use bollard::Docker;
 use bollard::models::{ContainerCreateBody, ContainerInspectResponse};
@@ -10,7 +11,10 @@ use bollard::query_parameters::{
     RemoveImageOptions,
 };
 use futures::TryStreamExt;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+
+use crate::harness::{Background, Cluster, http_get, wait_for};
 
 /// Dropping it removes the images that it made and their containers. Drop it after the agents.
 pub struct Engine {
@@ -59,10 +63,24 @@ impl Engine {
     }
 
     /// Pushes an image to the registry in its name, and removes it from the engine.
-    pub fn move_to_registry(&self, image: &str) {
+    pub fn move_to_registry(&self, image: &str, login: Option<(&str, &str)>) {
+        let login = login.map(|(username, password)| bollard::auth::DockerCredentials {
+            username: Some(username.into()),
+            password: Some(password.into()),
+            ..Default::default()
+        });
         let options = PushImageOptions { tag: Some("latest".into()), ..Default::default() };
-        self.runtime.block_on(self.docker.push_image(image, Some(options), None).try_collect::<Vec<_>>()).unwrap();
+        self.runtime.block_on(self.docker.push_image(image, Some(options), login).try_collect::<Vec<_>>()).unwrap();
+        self.remove_image(image);
+    }
+
+    pub fn remove_image(&self, image: &str) {
         self.runtime.block_on(self.docker.remove_image(image, None::<RemoveImageOptions>, None)).unwrap();
+    }
+
+    /// A name for a volume of the namespace `default`, which is removed with the images.
+    pub fn volume(&self) -> &str {
+        &self.id
     }
 
     /// The containers of this test's images, stopped ones too.
@@ -99,10 +117,30 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.container_ids().iter().for_each(|container| self.remove(container));
+        let volume = format!("orch.default.{}", self.volume());
+        let _ = self
+            .runtime
+            .block_on(self.docker.remove_volume(&volume, None::<bollard::query_parameters::RemoveVolumeOptions>));
         for image in &self.images {
             let _ = self.runtime.block_on(self.docker.remove_image(image, None::<RemoveImageOptions>, None));
         }
     }
+}
+
+/// A registry on loopback, and its address. `extra` has sections for its configuration.
+pub fn start_registry(cluster: &Cluster, mut extra: Value) -> Option<(Background, String)> {
+    if Command::new("docker-registry").arg("--version").output().is_err() {
+        skip("docker-registry is not on PATH");
+        return None;
+    }
+    let (port, config) = (cluster.port(), cluster.dir().join("registry.yml"));
+    let address = format!("127.0.0.1:{port}");
+    extra["storage"] = json!({"filesystem": {"rootdirectory": cluster.dir().join("registry")}});
+    (extra["version"], extra["http"]) = ("0.1".into(), json!({"addr": address}));
+    std::fs::write(&config, extra.to_string()).unwrap();
+    let registry = Background::start(Command::new("docker-registry").arg("serve").arg(config), "");
+    wait_for("the registry", || http_get(port).is_some());
+    Some((registry, address))
 }
 
 /// Writes past libtest's capture, so that a green run does not hide what it left out.

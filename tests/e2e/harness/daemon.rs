@@ -68,7 +68,9 @@ impl Daemon {
             Role::Controller => command.arg("controller"),
             Role::Agent => command.arg("agent"),
         };
-        command.args(state.flags.iter().map(|(name, value)| format!("{name}={value}"))).envs(state.env.clone());
+        let spelt =
+            |(name, value): &(String, String)| if value.is_empty() { name.clone() } else { format!("{name}={value}") };
+        command.args(state.flags.iter().map(spelt)).envs(state.env.clone());
         command.current_dir(self.data_dir.parent().unwrap());
         if let Some(earlier) = state.process.replace(Background::start(&mut command, "")) {
             state.earlier_logs += &format!("{}(started again)\n", earlier.stderr());
@@ -167,6 +169,16 @@ impl Launch<'_> {
     pub fn flag(self, name: &str, value: impl ToString) -> Self {
         self.daemon.set_flag(name, value);
         self
+    }
+
+    pub fn without_flag(self, name: &str) -> Self {
+        self.daemon.state.lock().flags.retain(|(other, _)| other != name);
+        self
+    }
+
+    /// Adds a flag that takes no value.
+    pub fn switch(self, name: &str) -> Self {
+        self.flag(name, "")
     }
 
     /// Adds a flag that may be given several times.

@@ -1,33 +1,37 @@
 //! Runs a task as a Docker container: a new one for each run.
 
+mod container;
 mod engine;
+mod exec;
+mod image;
+mod mounts;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
-use bollard::exec::StartExecResults;
-use bollard::models::{
-    ContainerCreateBody, ContainerState, ContainerStateStatusEnum, ExecConfig, HostConfig, HostConfigLogConfig,
-    PortBinding,
-};
-use bollard::query_parameters::{CreateContainerOptions, CreateImageOptions, KillContainerOptions};
-use futures::{StreamExt, TryStreamExt};
+use bollard::models::{ContainerState, ContainerStateStatusEnum};
+use bollard::query_parameters::{CreateContainerOptions, KillContainerOptions, StatsOptions};
+use futures::StreamExt;
 
+use self::container::{check_consent, describe};
 pub(in crate::agent) use self::engine::Engine;
-use self::engine::{ALLOCATION_LABEL, NODE_LABEL};
-use super::{CommandOutput, Driver, keep_output, root_cause};
-use crate::agent::environment::Invocation;
+pub(super) use self::exec::{exec, open_session};
+use super::{Consumption, Driver, root_cause};
 use crate::agent::handle::Handle;
 use crate::agent::logs;
-use crate::agent::record::{Assignment, Exit, Started, excerpt};
-use crate::model::{CommandCheck, Task, Timestamp};
+use crate::agent::record::{Exit, Started, excerpt};
+use crate::model::{Signal, Task, Timestamp};
 use crate::store::{Backoff, clock};
 
 pub(in crate::agent) fn container_name(allocation: &str, task: &str, run: u64) -> String {
     format!("orch-{allocation}-{task}-{run}")
+}
+
+/// The container of the run that is under way.
+fn current_container(handle: &Handle, task: &Task) -> String {
+    container_name(&handle.id, &task.name, handle.task(&task.name).run)
 }
 
 pub(in crate::agent) struct DockerTask {
@@ -102,9 +106,9 @@ impl DockerTask {
         }
     }
 
-    async fn signal(&self, run: u64, signal: &str) {
+    async fn signal(&self, run: u64, signal: Signal) {
         let name = &self.container(run);
-        let options = || Some(KillContainerOptions { signal: signal.into() });
+        let options = || Some(KillContainerOptions { signal: signal.to_string() });
         // It is refused when the container has stopped already.
         let _ = self.ask(|docker| async move { docker.kill_container(name, options()).await }).await;
     }
@@ -121,27 +125,9 @@ impl Driver for DockerTask {
     }
 
     async fn prepare(&self) -> Result<(), String> {
-        let image = self.task.docker.as_ref().map_or("", |docker| docker.image.as_str());
-        // The name becomes a part of a URL's path.
-        let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-        if !image.chars().all(plain) || image.split('/').any(|part| matches!(part, "" | "." | "..")) {
-            return Err(format!("{image:?} is not the name of an image"));
-        }
-        if self.ask(|docker| async move { docker.inspect_image(image).await }).await.is_ok() {
-            return Ok(());
-        }
-        self.waiting_for(Some(format!("pulling {image}")));
-        // Without a tag the engine would pull every tag.
-        let tagged = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
-        let options = &CreateImageOptions {
-            from_image: Some(image.into()),
-            tag: (!tagged).then(|| "latest".into()),
-            ..Default::default()
-        };
-        let pull = |docker: Docker| async move {
-            docker.create_image(Some(options.clone()), None, None).try_for_each(|_| std::future::ready(Ok(()))).await
-        };
-        self.ask(pull).await.map_err(|refusal| format!("cannot pull {image}: {}", refusal.message))
+        // Before the pull, which can take long and is of no use to a task that may not run.
+        check_consent(&self.handle, &self.task)?;
+        self.ensure_image().await
     }
 
     async fn start(&self, run: u64) -> Result<Started, String> {
@@ -188,10 +174,11 @@ impl Driver for DockerTask {
     }
 
     async fn stop(&self, run: u64, kill_timeout: Duration) {
-        self.signal(run, "SIGTERM").await;
+        let signal = self.handle.assignment().group.task(&self.task.name).map(|task| task.kill_signal);
+        self.signal(run, signal.unwrap_or_default()).await;
         tokio::time::sleep(kill_timeout).await;
         loop {
-            self.signal(run, "SIGKILL").await;
+            self.signal(run, Signal::Sigkill).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
@@ -216,53 +203,26 @@ fn refusal(error: Error) -> Result<Refusal, String> {
     }
 }
 
-fn describe(handle: &Handle, task: &Task) -> Result<ContainerCreateBody, String> {
-    let assignment = handle.assignment();
-    let docker = task.docker.as_ref().ok_or("it has no `docker`")?;
-    let Invocation { argv, env } = Invocation::of(handle, task, None, docker.command.iter().chain(&docker.args))?;
-    let ports = port_bindings(&assignment, &docker.ports);
-    let labels = [
-        (NODE_LABEL, &handle.node.data.node_id),
-        (ALLOCATION_LABEL, &handle.id),
-        ("io.orch.namespace", &assignment.allocation.metadata.namespace),
-        ("io.orch.job", &assignment.allocation.spec.job_ref.name),
-        ("io.orch.task", &task.name),
-    ];
-    let limits = logs::limits(&task.logs);
-    let log_options = [("max-file", limits.files), ("max-size", limits.file_size)];
-    let memory = i64::try_from(task.resources.memory.get()).ok();
-    Ok(ContainerCreateBody {
-        image: Some(docker.image.clone()),
-        cmd: Some(argv).filter(|argv| !argv.is_empty()),
-        env: Some(env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
-        labels: Some(labels.into_iter().map(|(name, value)| (name.into(), value.clone())).collect()),
-        exposed_ports: Some(ports.keys().cloned().collect()),
-        host_config: Some(HostConfig {
-            // 1024 shares to a core, within the kernel's bounds.
-            cpu_shares: i64::try_from((task.resources.cpu.as_millis() * 1024 / 1000).clamp(2, 262_144)).ok(),
-            memory,
-            memory_swap: memory,
-            port_bindings: Some(ports),
-            log_config: Some(HostConfigLogConfig {
-                typ: Some("json-file".into()),
-                config: Some(log_options.into_iter().map(|(name, value)| (name.into(), value.to_string())).collect()),
-            }),
-            ..Default::default()
-        }),
-        ..Default::default()
-    })
+/// Why a call that is not repeated failed.
+fn explain(error: Error) -> String {
+    refusal(error).map_or_else(|why| format!("Docker does not answer: {why}"), |refusal| refusal.message)
 }
 
-fn port_bindings(assignment: &Assignment, names: &[String]) -> HashMap<String, Option<Vec<PortBinding>>> {
-    let mut bindings = HashMap::<String, Option<Vec<PortBinding>>>::new();
-    for (name, host) in assignment.allocation.spec.ports.iter().filter(|(name, _)| names.contains(name)) {
-        let inside = assignment.container_port(name).unwrap_or(*host);
-        for protocol in ["tcp", "udp"] {
-            let binding = PortBinding { host_ip: None, host_port: Some(host.to_string()) };
-            bindings.entry(format!("{inside}/{protocol}")).or_default().get_or_insert_default().push(binding);
-        }
-    }
-    bindings
+pub(super) async fn signal(handle: &Handle, task: &Task, signal: Signal) -> Result<(), String> {
+    let options = KillContainerOptions { signal: signal.to_string() };
+    handle.node.docker.client()?.kill_container(&current_container(handle, task), Some(options)).await.map_err(explain)
+}
+
+pub(super) async fn consumption(handle: &Handle, task: &Task) -> Option<Consumption> {
+    let (docker, options) = (handle.node.docker.client().ok()?, StatsOptions { stream: false, one_shot: true });
+    let stats = docker.stats(&current_container(handle, task), Some(options)).boxed().next().await?.ok()?;
+    let memory = stats.memory_stats?;
+    // The names of cgroups v1 and v2.
+    let cache = ["total_inactive_file", "inactive_file"].iter().find_map(|name| memory.stats.as_ref()?.get(*name));
+    Some(Consumption {
+        cpu_time: Duration::from_nanos(stats.cpu_stats?.cpu_usage?.total_usage?),
+        memory: memory.usage?.saturating_sub(cache.copied().unwrap_or(0)),
+    })
 }
 
 fn started(state: &ContainerState) -> Started {
@@ -275,7 +235,7 @@ fn exit_of(state: &ContainerState, task: &Task) -> Exit {
     let exit = Exit::with_code(code, time_of(state.finished_at.as_deref()));
     match state.oom_killed {
         Some(true) if code != 0 => {
-            Exit { how: format!("ran out of memory (OOM) at its limit of {}", task.resources.memory), ..exit }
+            Exit { how: format!("ran out of memory (OOM) at its limit of {}", task.resources.memory_limit()), ..exit }
         }
         _ => exit,
     }
@@ -284,54 +244,4 @@ fn exit_of(state: &ContainerState, task: &Task) -> Exit {
 /// Docker writes "never" as the year 1.
 fn time_of(text: Option<&str>) -> Timestamp {
     text.and_then(|text| text.parse().ok()).filter(|time| *time > Timestamp::default()).unwrap_or_else(clock::now)
-}
-
-/// Runs a command in the task's container. `None` when the engine does not answer.
-pub(super) async fn exec(handle: &Handle, task: &Task, check: &CommandCheck) -> Option<Result<CommandOutput, String>> {
-    let docker = handle.node.docker.client().ok()?;
-    let argv = match Invocation::of(handle, task, None, std::iter::once(&check.command).chain(&check.args)) {
-        Ok(invocation) => invocation.argv,
-        Err(why) => return Some(Err(why)),
-    };
-    let container = container_name(&handle.id, &task.name, handle.task(&task.name).run);
-    let run = async {
-        let config =
-            ExecConfig { cmd: Some(argv), attach_stdout: Some(true), attach_stderr: Some(true), ..Default::default() };
-        let id = docker.create_exec(&container, config).await?.id;
-        let mut kept = Vec::new();
-        if let StartExecResults::Attached { mut output, .. } = docker.start_exec(&id, None).await? {
-            while let Some(chunk) = output.try_next().await? {
-                keep_output(&mut kept, chunk.as_ref());
-            }
-        }
-        // The streams can close a moment before the engine has the exit code.
-        loop {
-            match docker.inspect_exec(&id).await?.exit_code {
-                Some(code) => return Ok(CommandOutput { code, output: kept }),
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-        }
-    };
-    match run.await {
-        Ok(output) => Some(Ok(output)),
-        Err(error) => refusal(error).ok().map(|refusal| Err(refusal.message)),
-    }
-}
-
-// SKELETON
-pub(super) async fn signal(_: &Handle, _: &Task, _: crate::model::Signal) -> Result<(), String> {
-    Err("SKELETON".into())
-}
-
-pub(super) async fn consumption(_: &Handle, _: &Task) -> Option<super::Consumption> {
-    None
-}
-
-pub(super) async fn open_session(
-    _: &Handle,
-    _: &Task,
-    _: Vec<String>,
-    _: Option<super::TerminalSize>,
-) -> Result<super::Session, String> {
-    Err("SKELETON".into())
 }
