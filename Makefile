@@ -10,7 +10,7 @@ RUST_TEST_THREADS ?= 6
 export CARGO RUST_TEST_THREADS
 
 DEV_TOOLS = protoc etcd python3
-TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry
+TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry nginx promtool
 
 .PHONY: dev simulate test test-release lint
 

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::meta::resource;
 
 /// One allocation that serves a service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,4 +34,12 @@ pub struct ServiceInstance {
     pub canary: bool,
     /// Whether it may be sent requests.
     pub ready: bool,
+}
+
+resource! {
+    /// The instances of one service, from every job in the namespace that has it. It is derived, and never stored.
+    pub struct Endpoints("endpoints", namespaced: true) {
+        /// By job and slot. Only those that are ready, unless all were asked for.
+        instances: Vec<ServiceInstance>,
+    }
 }

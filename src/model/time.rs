@@ -115,7 +115,7 @@ impl FromStr for Duration {
         // humantime reads a capital M as months, which nobody who writes `5M` means.
         let parsed = humantime::parse_duration(&text.to_ascii_lowercase())
             .map_err(|_| format!("{text:?} is not a duration such as 500ms, 10s or 1h30m"))?;
-        if parsed > Self::LONGEST.into() {
+        if parsed > std::time::Duration::from(Self::LONGEST) {
             return Err(format!("{text} is longer than ten years"));
         }
         if parsed.subsec_nanos() % 1_000_000 != 0 {

@@ -23,16 +23,15 @@ impl Cluster {
 
     /// The services that jobs and their allocations have, in one namespace or in all.
     pub(crate) fn service_names(&self, namespace: Option<&str>) -> BTreeSet<ObjectKey> {
-        let mut names = BTreeSet::new();
-        for (key, job) in self.jobs().iter().filter(|(key, _)| namespace.is_none_or(|it| it == key.namespace)) {
-            let current = job.current().map(|job| job.spec()).filter(|spec| !spec.stopped && !spec.is_parent());
-            let declared = current.into_iter().flat_map(|spec| &spec.groups).flat_map(|group| &group.services);
-            let live = job.allocations.values().filter(|alloc| !alloc.has_ended());
-            let served: BTreeSet<_> =
-                declared.chain(live.flat_map(|alloc| services_of(job, alloc))).map(|it| &it.name).collect();
-            names.extend(served.into_iter().map(|name| ObjectKey::new(&key.namespace, name)));
-        }
-        names
+        let jobs = self.jobs().iter().filter(|(key, _)| namespace.is_none_or(|it| it == key.namespace));
+        let names = jobs.flat_map(|(key, job)| offered_by(job).map(|service| (&key.namespace, &service.name)));
+        names.collect::<BTreeSet<_>>().into_iter().map(|(namespace, name)| ObjectKey::new(namespace, name)).collect()
+    }
+
+    /// Whether it is one of [`Cluster::service_names`].
+    pub(crate) fn has_service(&self, service: &ObjectKey) -> bool {
+        let jobs = self.related(Relation::Serves, service).filter_map(|key| self.job(key));
+        jobs.flat_map(offered_by).any(|offered| offered.name == service.name)
     }
 
     fn instance(&self, job: &JobState, alloc: &Alloc, service: &Service) -> Option<ServiceInstance> {
@@ -74,4 +73,12 @@ impl Cluster {
 fn services_of<'a>(job: &'a JobState, alloc: &Alloc) -> &'a [Service] {
     let version = job.versions.get(&(alloc.version(), alloc.spec().job_ref.uid.clone()));
     version.and_then(|version| version.spec.job.group(&alloc.spec().group)).map_or(&[], |group| &group.services)
+}
+
+/// What the job should serve, and what its allocations still do. With repeats.
+fn offered_by(job: &JobState) -> impl Iterator<Item = &Service> {
+    let current = job.current().map(|job| job.spec()).filter(|spec| !spec.stopped && !spec.is_parent());
+    let declared = current.into_iter().flat_map(|spec| &spec.groups).flat_map(|group| &group.services);
+    declared
+        .chain(job.allocations.values().filter(|alloc| !alloc.has_ended()).flat_map(|alloc| services_of(job, alloc)))
 }
