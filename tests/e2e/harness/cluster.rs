@@ -173,8 +173,11 @@ impl Cluster {
         let mut all = self.processes();
         all.retain(|process| !process.is_shim() && process.var("ORCH_JOB_NAME") == job);
         let is_top = |process: &&Process| all.iter().all(|other| other.pid != process.parent);
-        // A command check has its task's environment, and the agent for a parent.
-        let is_check = |process: &Process| Process::read(process.parent).is_some_and(|parent| parent.name == "orchd");
+        // A command check has its task's environment, and the agent or its helper for a parent.
+        let is_check = |process: &Process| {
+            Process::read(process.parent)
+                .is_some_and(|parent| parent.name == "orchd" || parent.args.get(1).is_some_and(|it| it == "--exec"))
+        };
         all.iter().filter(is_top).filter(|process| !is_check(process)).cloned().collect()
     }
 

@@ -82,8 +82,40 @@ pub(super) fn workloads(folder: &Path) -> Vec<Process> {
     trees(|process| process.is_workload_in(folder))
 }
 
-/// Shims go first, so that none records its task's end: a machine that loses power does not either.
+/// Does to the agents whose data is under `folder` what a loss of power would.
 pub(super) fn kill_workloads(folder: &Path) {
+    kill_processes(folder);
+    data_folders(folder, 3).iter().for_each(|data| remove_cgroups(data));
+}
+
+fn data_folders(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    if folder.join("node.json").exists() {
+        return vec![folder.into()];
+    }
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|_| depth > 0);
+    entries.flat_map(|entry| data_folders(&entry.path(), depth - 1)).collect()
+}
+
+fn remove_cgroups(data: &Path) {
+    let json = fs::read(data.join("cgroups.json")).unwrap_or_default();
+    let layout: BTreeMap<String, serde_json::Value> = serde_json::from_slice(&json).unwrap_or_default();
+    for parent in layout.values().filter_map(|value| value.as_str()).map(Path::new) {
+        for _ in 0..500 {
+            for task in fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                let members = fs::read_to_string(task.join("cgroup.procs")).unwrap_or_default();
+                members.lines().flat_map(str::parse).filter(|pid| *pid > 0).for_each(|pid| signal(pid, Signal::KILL));
+                let _ = fs::remove_dir(task);
+            }
+            if fs::remove_dir(parent).is_ok() || !parent.exists() {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+}
+
+/// Shims go first, so that none records its task's end.
+fn kill_processes(folder: &Path) {
     for _ in 0..500 {
         let mut left = workloads(folder);
         if left.is_empty() {
