@@ -11,7 +11,7 @@ use super::session::Session;
 use super::text::{joined, reference};
 use super::wait::WaitFlags;
 use crate::client::Client;
-use crate::model::{ApplyOutcome, Job, Namespace, Preview, diff_metadata};
+use crate::model::{ApplyOutcome, Job, Namespace, Preview, Resource};
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -39,12 +39,11 @@ impl Apply {
             let exit = preview_all(client, &objects, &new_namespaces, self.if_version, Style::DryRun).await?;
             return Ok(if exit == Exit::Failure { exit } else { Exit::Success });
         }
-        let mut exit = Exit::Success;
-        for namespace in &objects.namespaces {
-            let outcome = apply_namespace(client, namespace).await.with_context(|| reference(namespace))?;
-            say!("{} {outcome}", reference(namespace))?;
-        }
-        let mut applied = Vec::new();
+        // Jobs rely on these, so a failure here stops the rest.
+        apply_plain(client, &objects.namespaces).await?;
+        apply_plain(client, &objects.scheduler_configs).await?;
+        apply_plain(client, &objects.secrets).await?;
+        let (mut exit, mut applied) = (Exit::Success, Vec::new());
         for job in &objects.jobs {
             let write = client.apply(job, self.if_version).await.with_context(|| reference(job));
             if let Some(write) = exit.tolerate(write)? {
@@ -62,10 +61,11 @@ pub(super) async fn diff(session: &Session, files: &Files) -> Result<Exit> {
     preview_all(&session.client, &objects, &new_namespaces, None, Style::Diff).await
 }
 
-/// Those of the jobs' namespaces that do not exist yet. It is an error unless the files hold them.
+/// Those of the jobs' and secrets' namespaces that do not exist yet. It is an error unless the files hold them.
 async fn namespaces_to_create<'a>(client: &Client, objects: &'a Objects) -> Result<Vec<&'a str>> {
     let mut absent = Vec::new();
-    for name in objects.jobs.iter().map(|job| job.metadata.namespace.as_str()).collect::<BTreeSet<_>>() {
+    let namespaced = objects.jobs.iter().map(Job::metadata).chain(objects.secrets.iter().map(Resource::metadata));
+    for name in namespaced.map(|metadata| metadata.namespace.as_str()).collect::<BTreeSet<_>>() {
         if client.find::<Namespace>("", name).await?.is_none() {
             absent.push(name);
         }
@@ -78,30 +78,22 @@ async fn namespaces_to_create<'a>(client: &Client, objects: &'a Objects) -> Resu
     Ok(absent)
 }
 
-async fn apply_namespace(client: &Client, namespace: &Namespace) -> Result<ApplyOutcome> {
-    let mut wanted = namespace.clone();
-    wanted.metadata.resource_version = Default::default();
-    let mut outcome = preview_namespace(client, namespace).await?.outcome;
-    if outcome == ApplyOutcome::Created {
-        match client.create(&wanted).await {
-            // Somebody else has just created it.
-            Err(error) if error.code() == Some(409) => outcome = preview_namespace(client, namespace).await?.outcome,
-            created => drop(created?),
-        }
+async fn apply_plain<R: Resource>(client: &Client, objects: &[R]) -> Result<()> {
+    for object in objects {
+        let outcome = client.apply_plain(object).await.with_context(|| reference(object))?;
+        say!("{} {outcome}", reference(object))?;
     }
-    if outcome == ApplyOutcome::Configured {
-        client.update(&wanted).await?;
-    }
-    Ok(outcome)
+    Ok(())
 }
 
-async fn preview_namespace(client: &Client, namespace: &Namespace) -> Result<Preview> {
-    let Some(stored) = client.find::<Namespace>("", &namespace.metadata.name).await? else {
-        return Ok(Preview { outcome: ApplyOutcome::Created, ..Preview::default() });
-    };
-    let changes = diff_metadata(&stored.metadata, &namespace.metadata);
-    let outcome = if changes.is_empty() { ApplyOutcome::Unchanged } else { ApplyOutcome::Configured };
-    Ok(Preview { outcome, changes, ..Preview::default() })
+async fn preview_plain<R: Resource>(client: &Client, objects: &[R], style: Style) -> Result<Exit> {
+    let mut exit = Exit::Success;
+    for object in objects {
+        if let Some(preview) = exit.tolerate(client.preview_plain(object).await.with_context(|| reference(object)))? {
+            exit = exit.max(show(&reference(object), &preview, style)?);
+        }
+    }
+    Ok(exit)
 }
 
 async fn preview_job(client: &Client, job: &Job, new_namespaces: &[&str], if_version: Option<u64>) -> Result<Preview> {
@@ -130,10 +122,9 @@ async fn preview_all(
     if_version: Option<u64>,
     style: Style,
 ) -> Result<Exit> {
-    let mut exit = Exit::Success;
-    for namespace in &objects.namespaces {
-        exit = exit.max(show(&reference(namespace), &preview_namespace(client, namespace).await?, style)?);
-    }
+    let mut exit = preview_plain(client, &objects.namespaces, style).await?;
+    exit = exit.max(preview_plain(client, &objects.scheduler_configs, style).await?);
+    exit = exit.max(preview_plain(client, &objects.secrets, style).await?);
     for job in &objects.jobs {
         if let Some(preview) = exit.tolerate(preview_job(client, job, new_namespaces, if_version).await)? {
             exit = exit.max(show(&reference(job), &preview, style)?);

@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
+use super::session::some_of;
 use super::table::row;
 use super::text::{self, age, joined, or_none, pairs, short_id, word, yes_or_no};
 use crate::model::{
-    Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec, JobVersion,
-    Namespace, Node, Request, Resource, Role,
+    Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec, JobType,
+    JobVersion, Namespace, Node, Request, Resource, Role, SchedulerConfig, Secret,
 };
 
 pub(super) trait Columns: Resource {
@@ -38,7 +39,7 @@ fn by_time<R: Resource>(one: &R, other: &R) -> Ordering {
 
 impl Columns for Job {
     const HEADINGS: &'static str = "NAME TYPE STATUS READY VERSION STABLE AGE";
-    const WIDE_HEADINGS: &'static str = "GROUPS LABELS MESSAGE";
+    const WIDE_HEADINGS: &'static str = "GROUPS POOL PARENT LABELS MESSAGE";
 
     fn cells(&self) -> Vec<String> {
         let (meta, status) = (&self.metadata, self.status.clone().unwrap_or_default());
@@ -54,7 +55,9 @@ impl Columns for Job {
             status.version,
             if batch { "-" } else { yes_or_no(status.stable) },
             age(meta.creation_timestamp),
-            or_none(spec.map(|spec| joined(spec.groups.iter().map(|group| &group.name), ","))),
+            or_none(spec.as_ref().map(|spec| joined(spec.groups.iter().map(|group| &group.name), ","))),
+            or_none(spec.as_ref().map(|spec| &spec.node_pool)),
+            or_none(spec.as_ref().and_then(|spec| spec.launch.as_ref()).map(|launch| &launch.parent)),
             pairs(&meta.labels),
             status.message,
         ]
@@ -205,7 +208,7 @@ impl Columns for Request {
 
 impl Columns for Node {
     const HEADINGS: &'static str = "NAME STATUS DATACENTER DRIVERS CPU MEMORY AGE";
-    const WIDE_HEADINGS: &'static str = "ADDRESS LABELS MESSAGE";
+    const WIDE_HEADINGS: &'static str = "POOL CLASS ADDRESS LABELS MESSAGE";
 
     fn cells(&self) -> Vec<String> {
         let info = &self.status.info;
@@ -218,6 +221,8 @@ impl Columns for Node {
             info.capacity.cpu,
             text::memory(info.capacity.memory),
             age(self.metadata.creation_timestamp),
+            info.pool,
+            or_none(Some(&info.class).filter(|class| !class.is_empty())),
             info.address,
             pairs(&self.metadata.labels),
             self.status.message,
@@ -242,5 +247,37 @@ impl Columns for Namespace {
 
     fn cells(&self) -> Vec<String> {
         row![self.metadata.name, age(self.metadata.creation_timestamp), pairs(&self.metadata.labels)]
+    }
+}
+
+impl Columns for Secret {
+    const HEADINGS: &'static str = "NAME KEYS AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        let meta = &self.metadata;
+        row![
+            meta.name,
+            some_of(self.key_names().into_iter()).replace(' ', ""),
+            age(meta.creation_timestamp),
+            pairs(&meta.labels)
+        ]
+    }
+}
+
+impl Columns for SchedulerConfig {
+    const HEADINGS: &'static str = "NAME ALGORITHM PREEMPTION AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        let types = [JobType::System, JobType::Sysbatch, JobType::Service, JobType::Batch];
+        let preempting = joined(types.into_iter().filter(|it| self.spec.preemption.allows(*it)), ",");
+        row![
+            self.metadata.name,
+            word(self.spec.algorithm).to_lowercase(),
+            or_none((!preempting.is_empty()).then_some(preempting)),
+            age(self.metadata.creation_timestamp),
+            pairs(&self.metadata.labels),
+        ]
     }
 }

@@ -29,11 +29,16 @@ pub(super) fn change_lines(changes: &[FieldChange]) -> Vec<String> {
             Impact::InPlace => "in place",
             Impact::Replace => "replace",
         };
-        let sign = match (old, new) {
-            (None, _) => '+',
-            (_, None) => '-',
-            _ => '~',
+        let (sign, verb) = match (old, new) {
+            (None, _) => ('+', "added"),
+            (_, None) => ('-', "removed"),
+            _ => ('~', "changed"),
         };
+        // A secret's key, whose values the server has hidden.
+        if path.starts_with("data.") {
+            lines.push(format!("  {sign} {path} ({verb})"));
+            continue;
+        }
         if old.iter().chain(new).all(fits_inline) {
             lines.push(format!("  {sign} {path}: {} ({impact})", text::joined(old.iter().chain(new), " -> ")));
             continue;

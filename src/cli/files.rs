@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::kind::Kind;
 use super::output::{self, Exit, say};
 use super::text::{counted, reference};
 use crate::manifest::{self, Document, Object};
-use crate::model::{DEFAULT_NAMESPACE, Job, Namespace};
+use crate::model::{DEFAULT_NAMESPACE, Job, Namespace, Resource, SchedulerConfig, Secret};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -24,11 +25,27 @@ pub(super) struct Files {
     pub recursive: bool,
 }
 
-/// What the files hold. Every job has its namespace set.
+/// What the files hold. Every job and secret has its namespace set.
 #[derive(Default)]
 pub(super) struct Objects {
     pub namespaces: Vec<Namespace>,
+    pub scheduler_configs: Vec<SchedulerConfig>,
+    pub secrets: Vec<Secret>,
     pub jobs: Vec<Job>,
+}
+
+impl Objects {
+    /// The kind, namespace and name of each, in the order in which they are applied.
+    pub fn names(&self) -> Vec<(Kind, String, String)> {
+        fn of<R: Resource>(kind: Kind, objects: &[R]) -> impl Iterator<Item = (Kind, String, String)> {
+            objects.iter().map(move |it| (kind, it.metadata().namespace.clone(), it.metadata().name.clone()))
+        }
+        of(Kind::Namespace, &self.namespaces)
+            .chain(of(Kind::SchedulerConfig, &self.scheduler_configs))
+            .chain(of(Kind::Secret, &self.secrets))
+            .chain(of(Kind::Job, &self.jobs))
+            .collect()
+    }
 }
 
 impl Files {
@@ -38,10 +55,10 @@ impl Files {
         for path in &self.paths {
             reader.path(path);
         }
-        let Reader { objects, mistakes, .. } = reader;
+        let Reader { objects, places, mistakes, .. } = reader;
         match mistakes.as_slice() {
-            [] if objects.jobs.is_empty() && objects.namespaces.is_empty() => {
-                bail!("found no job or namespace; in a folder, only .yaml, .yml and .json files are read")
+            [] if places.is_empty() => {
+                bail!("found no job or other object; in a folder, only .yaml, .yml and .json files are read")
             }
             [] => Ok(objects),
             [mistake] => bail!("{mistake}"),
@@ -53,9 +70,8 @@ impl Files {
     }
 
     pub fn validate(&self, chosen_namespace: Option<&str>) -> Result<Exit> {
-        let Objects { namespaces, jobs } = self.read(chosen_namespace)?;
-        for name in namespaces.iter().map(reference).chain(jobs.iter().map(reference)) {
-            say!("{name} valid")?;
+        for (kind, _, name) in self.read(chosen_namespace)?.names() {
+            say!("{}/{name} valid", kind.singular())?;
         }
         Ok(Exit::Success)
     }
@@ -117,29 +133,28 @@ impl Reader<'_> {
 
     fn document(&mut self, Document { object, file, line }: Document) {
         let place = format!("{file}:{line}");
-        let key = match object {
-            Object::Namespace(namespace) => {
-                let key = (String::new(), reference(&namespace));
-                self.objects.namespaces.push(namespace);
-                key
+        match object {
+            Object::Namespace(namespace) => self.add(namespace, place, |objects| &mut objects.namespaces),
+            Object::Job(job) => self.add(job, place, |objects| &mut objects.jobs),
+        }
+    }
+
+    fn add<R: Resource>(&mut self, mut object: R, place: String, list: fn(&mut Objects) -> &mut Vec<R>) {
+        let name = reference(&object);
+        let namespace = &mut object.metadata_mut().namespace;
+        match self.chosen_namespace {
+            _ if !R::NAMESPACED => {}
+            chosen if namespace.is_empty() => chosen.unwrap_or(DEFAULT_NAMESPACE).clone_into(namespace),
+            Some(chosen) if chosen != namespace => {
+                self.mistakes.push(format!("{place}: {name} is in namespace {namespace:?}, but -n says {chosen:?}"));
             }
-            Object::Job(mut job) => {
-                let name = reference(&job);
-                let namespace = &mut job.metadata.namespace;
-                if namespace.is_empty() {
-                    self.chosen_namespace.unwrap_or(DEFAULT_NAMESPACE).clone_into(namespace);
-                } else if let Some(chosen) = self.chosen_namespace.filter(|chosen| chosen != namespace) {
-                    self.mistakes
-                        .push(format!("{place}: {name} is in namespace {namespace:?}, but -n says {chosen:?}"));
-                }
-                let key = (namespace.clone(), name);
-                self.objects.jobs.push(job);
-                key
-            }
-        };
+            _ => {}
+        }
+        let key = (namespace.clone(), name);
         match self.places.get(&key) {
             Some(first) => self.mistakes.push(format!("{place}: {} is given twice; the first is at {first}", key.1)),
             None => drop(self.places.insert(key, place)),
         }
+        list(&mut self.objects).push(object);
     }
 }

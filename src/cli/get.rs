@@ -20,7 +20,7 @@ use crate::model::{DEFAULT_NAMESPACE, Resource};
 #[derive(clap::Args)]
 pub(super) struct Get {
     /// KIND [NAME...] or KIND/NAME...; the kinds are jobs, allocations (allocs), nodes, deployments,
-    /// evaluations (evals), events, jobversions, requests and namespaces (ns)
+    /// evaluations (evals), events, jobversions, requests, secrets, schedulerconfigs and namespaces (ns)
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
     /// How to print them [default: a table]

@@ -16,12 +16,14 @@ pub(super) enum Kind {
     Request,
     Node,
     Namespace,
+    Secret,
+    SchedulerConfig,
 }
 
 /// Evaluates `$body` with `$type` standing for the kind's resource type.
 macro_rules! with_type {
     ($kind:expr, $type:ident => $body:expr) => {
-        with_type!($kind, $type, $body, Job JobVersion Allocation Deployment Evaluation Event Request Node Namespace)
+        with_type!($kind, $type, $body, Job JobVersion Allocation Deployment Evaluation Event Request Node Namespace Secret SchedulerConfig)
     };
     ($kind:expr, $type:ident, $body:expr, $($name:ident)*) => {
         match $kind {
@@ -35,7 +37,7 @@ macro_rules! with_type {
 pub(super) use with_type;
 
 impl Kind {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Job,
         Self::JobVersion,
         Self::Allocation,
@@ -45,6 +47,8 @@ impl Kind {
         Self::Request,
         Self::Node,
         Self::Namespace,
+        Self::Secret,
+        Self::SchedulerConfig,
     ];
 
     /// The singular, the plural, then the short names.
@@ -59,6 +63,8 @@ impl Kind {
             Self::Request => &["request", "requests", "req"],
             Self::Node => &["node", "nodes", "no"],
             Self::Namespace => &["namespace", "namespaces", "ns"],
+            Self::Secret => &["secret", "secrets"],
+            Self::SchedulerConfig => &["schedulerconfig", "schedulerconfigs"],
         }
     }
 
@@ -72,7 +78,7 @@ impl Kind {
 
     /// Whether its names are made up by orch, so that a prefix may stand for one. `web` never stands for `web-2`.
     pub fn has_generated_names(self) -> bool {
-        !matches!(self, Self::Job | Self::JobVersion | Self::Node | Self::Namespace)
+        matches!(self, Self::Allocation | Self::Deployment | Self::Evaluation | Self::Event | Self::Request)
     }
 
     pub fn parse(word: &str) -> Result<Self> {

@@ -71,7 +71,7 @@ async fn until_ended(session: &Session, allocation: &Allocation, deadline: Deadl
 
 #[derive(clap::Args)]
 pub(super) struct Delete {
-    /// job NAME..., node NAME... or namespace NAME...
+    /// job, secret, node, namespace or schedulerconfig, and their names
     #[arg(required_unless_present = "paths", conflicts_with_all = ["paths", "recursive"], value_name = "KIND NAME")]
     words: Vec<String>,
     /// Delete what this file or folder holds; - is standard input; may be repeated
@@ -87,15 +87,16 @@ pub(super) struct Delete {
 
 impl Delete {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let named = kind::named_targets(&self.words, "delete", &[Kind::Job, Kind::Node, Kind::Namespace])?;
+        let kinds = [Kind::Job, Kind::Secret, Kind::Node, Kind::Namespace, Kind::SchedulerConfig];
+        let named = kind::named_targets(&self.words, "delete", &kinds)?;
         let mut doomed: Vec<_> =
             named.into_iter().map(|(kind, name)| (kind, session.namespace().into(), name)).collect();
         if !self.paths.is_empty() {
             let files = Files { paths: self.paths, recursive: self.recursive };
             let objects = files.read(session.chosen_namespace.as_deref())?;
-            // Jobs first: a namespace must be empty.
-            doomed.extend(objects.jobs.into_iter().map(|job| (Kind::Job, job.metadata.namespace, job.metadata.name)));
-            doomed.extend(objects.namespaces.into_iter().map(|it| (Kind::Namespace, String::new(), it.metadata.name)));
+            // Jobs first: they read the secrets, and a namespace must be empty.
+            let names = objects.names();
+            doomed.extend(names.chunk_by(|one, other| one.0 == other.0).rev().flatten().cloned());
         }
         let mut exit = Exit::Success;
         for (kind, namespace, name) in doomed {

@@ -62,9 +62,21 @@ impl Client {
 
     /// Sends a request, and turns any answer but a success into an error.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
-        let response = self.promptly(request.send()).await?;
+        self.accepted(self.promptly(request.send()).await?).await
+    }
+
+    /// Like [`send`](Self::send), for an answer that may rightly take long. The server must stay alive meanwhile.
+    pub(super) async fn send_patiently(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = tokio::select! {
+            response = request.send() => response.map_err(|error| self.unreachable(root_cause(&error)))?,
+            error = self.first_failure_of("healthz") => return Err(error),
+        };
+        self.accepted(response).await
+    }
+
+    async fn accepted(&self, response: Response) -> Result<Response, Error> {
         let code = response.status();
-        if code.is_success() {
+        if code.is_success() || code == reqwest::StatusCode::SWITCHING_PROTOCOLS {
             return Ok(response);
         }
         let body = self.body(response).await?;
@@ -101,7 +113,7 @@ impl Client {
         .boxed()
     }
 
-    async fn first_failure_of(&self, probe: &str) -> Error {
+    pub(super) async fn first_failure_of(&self, probe: &str) -> Error {
         loop {
             sleep(PROBE_INTERVAL).await;
             let answer = async { self.send(self.http.get(child(self.base.clone(), probe)?)).await };
@@ -119,7 +131,7 @@ impl Client {
         Error::BadAnswer { address: self.address().to_owned(), cause: cause.to_string() }
     }
 
-    fn unreachable(&self, cause: String) -> Error {
+    pub(super) fn unreachable(&self, cause: String) -> Error {
         Error::Unreachable { address: self.address().to_owned(), cause }
     }
 

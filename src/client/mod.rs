@@ -32,7 +32,7 @@ pub use query::Query;
 pub use tasks::*;
 pub use watch::{Update, WatchEvent};
 
-use crate::model::{List, Resource, Status};
+use crate::model::{ApplyOutcome, List, Preview, Resource, Status};
 
 /// A connection to one controller. Clones share their connections.
 ///
@@ -57,7 +57,7 @@ impl Client {
         }
     }
 
-    /// Reads every object that matches.
+    /// Reads every object that matches. Secrets come without their values.
     pub async fn list<R: Resource>(&self, query: &Query) -> Result<List<R>, Error> {
         self.call(self.select::<R>(query)?).await
     }
@@ -77,6 +77,22 @@ impl Client {
     /// Deletes an object. Kinds that have no namespace ignore `namespace`.
     pub async fn delete<R: Resource>(&self, namespace: &str, name: &str) -> Result<Status, Error> {
         self.call(self.http.request(Method::DELETE, self.object_url::<R>(namespace, name)?)).await
+    }
+
+    /// Creates or updates a namespace, a secret or the scheduler's settings.
+    pub(crate) async fn apply_plain<R: Resource>(&self, object: &R) -> Result<ApplyOutcome, Error> {
+        let response = self.send(self.http.put(self.operation_url(object, "apply")?).json(object)).await?;
+        let outcome = response.headers().get("Orch-Outcome").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        serde_json::from_value(outcome.into()).map_err(|error| self.bad_answer(format!("Orch-Outcome header: {error}")))
+    }
+
+    /// Says what [`apply_plain`](Self::apply_plain) would do.
+    pub(crate) async fn preview_plain<R: Resource>(&self, object: &R) -> Result<Preview, Error> {
+        self.call(self.http.post(self.operation_url(object, "preview")?).json(object)).await
+    }
+
+    fn operation_url<R: Resource>(&self, object: &R, operation: &str) -> Result<Url, Error> {
+        http::child(self.object_url::<R>(namespace_of(object), &object.metadata().name)?, operation)
     }
 
     fn select<R: Resource>(&self, query: &Query) -> Result<reqwest::RequestBuilder, Error> {

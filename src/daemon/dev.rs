@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::private_etcd::{self, PrivateEtcd};
 use crate::agent::{self, AgentOptions, NodeOptions, OnShutdown};
 use crate::model::{API_VERSION, List, Node, NodePhase};
-use crate::server::{self, ControllerOptions};
+use crate::server::{self, ControllerOptions, Keyring};
 use crate::store::EtcdConfig;
 
 #[derive(clap::Args)]
@@ -28,10 +28,13 @@ pub(super) struct DevOptions {
     node: NodeOptions,
 }
 
-pub(super) async fn run(options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
+pub(super) async fn run(mut options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
     let program = private_etcd::find()?;
     let listener = server::loopback::bind(options.controller.listen).await?;
     let folder = Folder::open(options.data_dir)?;
+    if options.controller.secrets_key.is_none() {
+        Keyring::create_if_absent(options.controller.secrets_key.insert(folder.path.join("secrets.key")))?;
+    }
     let Some(etcd) = shutdown.run_until_cancelled(PrivateEtcd::start(&program, &folder.path)).await else {
         return Ok(());
     };

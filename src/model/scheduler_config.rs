@@ -2,9 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::JobType;
 use super::meta::resource;
+use super::{FieldChange, FieldError, Impact, JobType, decode_object};
 
 resource! {
     /// How the scheduler places work. There is at most one, named `default`; without it the defaults hold.
@@ -18,6 +19,16 @@ resource! {
 impl SchedulerConfig {
     /// The only name that it can have.
     pub const NAME: &str = "default";
+
+    /// Checks one that a user wrote.
+    pub(crate) fn decode(written: Value) -> Result<Self, Vec<FieldError>> {
+        let config: Self = decode_object(written)?;
+        if config.metadata.name != Self::NAME {
+            let why = format!("must be {:?}: a cluster has one SchedulerConfig", Self::NAME);
+            return Err(vec![FieldError::new("metadata.name", why)]);
+        }
+        Ok(config)
+    }
 }
 
 /// How the scheduler places work.
@@ -29,6 +40,30 @@ pub struct SchedulerSettings {
     pub algorithm: Algorithm,
     /// Which types of job may preempt work of a lower priority.
     pub preemption: Preemption,
+}
+
+impl SchedulerSettings {
+    /// The settings that `new` has otherwise.
+    pub(crate) fn diff(self, new: Self) -> Vec<FieldChange> {
+        let fields = |Self { algorithm, preemption: Preemption { system, sysbatch, service, batch } }| {
+            [
+                ("spec.algorithm", json!(algorithm)),
+                ("spec.preemption.system", json!(system)),
+                ("spec.preemption.sysbatch", json!(sysbatch)),
+                ("spec.preemption.service", json!(service)),
+                ("spec.preemption.batch", json!(batch)),
+            ]
+        };
+        let differing = fields(self).into_iter().zip(fields(new)).filter(|(old, new)| old != new);
+        differing
+            .map(|((path, old), (_, new))| FieldChange {
+                path: path.into(),
+                old: Some(old),
+                new: Some(new),
+                impact: Impact::NoEffect,
+            })
+            .collect()
+    }
 }
 
 /// Which of the nodes with room is chosen.

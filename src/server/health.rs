@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 
-use super::Api;
 use super::error::{ApiError, ApiResult};
+use super::{Api, secrets};
 use crate::model::{Controller, Diagnosis, Finding, Leader};
 use crate::runtime::CONTROLLERS_PREFIX;
 use crate::state::audit::audit;
@@ -31,7 +31,11 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
         .iter()
         .find(|controller| holder.as_ref().is_some_and(|holder| holder.metadata.name == controller.metadata.name));
 
-    let audit = tokio::task::spawn_blocking(move || audit(&api.mirror.cluster.read())).await;
+    let audit_all = move || {
+        let findings = audit(&api.mirror.cluster.read());
+        [findings, secrets::audit(&api)].concat()
+    };
+    let audit = tokio::task::spawn_blocking(audit_all).await;
     let mut findings = audit.map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?;
     if is_full {
         let message = StoreError::Full.to_string();

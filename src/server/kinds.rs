@@ -7,7 +7,8 @@ use axum::http::request::Parts;
 
 use super::error::{ApiError, ApiResult};
 use crate::model::{
-    Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request, Resource, Status, nearest,
+    Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request, Resource, SchedulerConfig,
+    Secret, Status, nearest,
 };
 use crate::state::{Key, Table};
 
@@ -34,6 +35,8 @@ const KINDS: &[Kind] = &[
     kind::<Request>(Table::Request, &["spec.jobRef.name"]),
     kind::<Node>(Table::Node, &["status.phase"]),
     kind::<Namespace>(Table::Namespace, &[]),
+    kind::<Secret>(Table::Secret, &[]),
+    kind::<SchedulerConfig>(Table::SchedulerConfig, &[]),
 ];
 
 /// A collection or an object. Whatever the path leaves out is empty.
@@ -79,6 +82,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
         }
         let [plural, namespace, name, operation] =
             ["plural", "namespace", "name", "operation"].map(|key| segments.remove(key).unwrap_or_default());
+        // An operation on a namespace has the shape of a collection in it.
+        let [plural, namespace, name, operation] = match plural.as_str() {
+            "apply" | "preview" if name.is_empty() && !namespace.is_empty() => {
+                [Namespace::PLURAL.into(), String::new(), namespace, plural]
+            }
+            _ => [plural, namespace, name, operation],
+        };
 
         let not_served = |why: String| Err(ApiError::new(404, "NotFound", why));
         let Some(kind) = KINDS.iter().find(|kind| kind.table.name() == plural) else {

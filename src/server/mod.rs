@@ -4,6 +4,7 @@ mod agents;
 mod discovery;
 mod error;
 mod health;
+mod inputs;
 mod jobs;
 mod kinds;
 mod launch;
@@ -11,8 +12,10 @@ pub(crate) mod loopback;
 mod namespaces;
 mod nodes;
 mod options;
+mod plain;
 mod read;
 mod routes;
+mod secrets;
 mod selector;
 mod watch;
 mod write;
@@ -26,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use options::ControllerOptions;
+pub(crate) use secrets::Keyring;
 
 use crate::controllers::{
     DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, PeriodicLoop, RestartTurnLoop, SchedulerLoop,
@@ -42,6 +46,8 @@ struct Api {
     etcd: Etcd,
     mirror: Arc<Mirror>,
     agents: reqwest::Client,
+    keyring: Keyring,
+    feed: inputs::Feed,
     /// Ends watches and followed logs.
     shutdown: CancellationToken,
 }
@@ -64,6 +70,10 @@ pub(crate) async fn run(
         options.lease_ttl >= crate::model::Duration::from_secs(2),
         "--lease-ttl must be at least 2s, which is etcd's least"
     );
+    let keyring = options.secrets_key.as_deref().map(Keyring::load).transpose()?;
+    if let Some(keyring) = &keyring {
+        tracing::info!("secrets keys, of which the first seals: {}", keyring.ids());
+    }
     let address = format!("http://{}", listener.local_addr()?);
     let etcd = Etcd::connect(&config).await?;
     let mirror = Arc::new(Mirror::new(&etcd));
@@ -75,9 +85,13 @@ pub(crate) async fn run(
         etcd: etcd.clone(),
         mirror: Arc::clone(&mirror),
         agents: crate::net::direct_client().build()?,
+        keyring: keyring.unwrap_or_default(),
+        feed: inputs::Feed::new(),
         shutdown: shutdown.clone(),
     };
     let api = Arc::new(api);
+    let fed = Arc::clone(&api);
+    let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
     discovery::start_dns(&api, &options.dns).await?;
     // Small answers and watch events must not wait for an acknowledgement. Failing only costs latency.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));

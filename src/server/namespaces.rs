@@ -1,46 +1,56 @@
-//! Creating and deleting namespaces.
+//! Writing and deleting namespaces.
 
 use axum::response::Response;
 use etcd_client::{Compare, CompareOp};
+use serde_json::Value;
 
 use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Target;
-use super::write::{Written, already_exists, created, deleted};
-use crate::model::{DEFAULT_NAMESPACE, Namespace, ObjectMeta, Status};
-use crate::state::{Change, Key, Record, Table, View};
+use super::plain::{Plain, Settled};
+use super::write::deleted;
+use crate::model::{DEFAULT_NAMESPACE, FieldError, Namespace, ObjectMeta, Status, decode_object};
+use crate::state::{Change, Key, Table};
 
-pub(super) async fn create(api: &Api, mut target: Target, written: Written) -> ApiResult<Response> {
-    let Namespace { metadata: ObjectMeta { labels, annotations, .. }, .. } = written.object(&mut target)?;
-    let context = Api::context();
-    let named = ObjectMeta::named("", &target.name).created_at(context.now);
-    let record = Record::from(Namespace::new(ObjectMeta { uid: context.new_id(), labels, annotations, ..named }));
-    let revision = api.commit(&Change::default().update(record.clone()), Vec::new()).await?;
-    Ok(created(View::Whole(record.at(revision.ok_or_else(|| already_exists(&target))?))))
-}
+/// What users put in a namespace. The rest goes with its jobs.
+const CONTENTS: [Table; 2] = [Table::Job, Table::Secret];
 
-pub(super) async fn update(api: &Api, mut target: Target, written: Written) -> ApiResult<Response> {
-    let written: Namespace = written.object(&mut target)?;
-    api.update_whole(&target, &written.metadata, |_: &mut Namespace| {}).await
+impl Plain for Namespace {
+    type Stored = Self;
+
+    fn decode(body: Value) -> Result<Self, Vec<FieldError>> {
+        decode_object(body)
+    }
+
+    fn settle(&self, _: &Api, metadata: ObjectMeta, _: Option<&Self>) -> ApiResult<Settled<Self>> {
+        Ok(Self::new(metadata).into())
+    }
 }
 
 pub(super) async fn delete(api: &Api, target: Target) -> ApiResult<Response> {
     if target.name == DEFAULT_NAMESPACE {
         return Err(ApiError::new(403, "Forbidden", "the default namespace cannot be deleted"));
     }
-    let jobs = api.etcd.full_key(Key::new(Table::Job, &[&target.name, ""]));
-    let has_no_job = Compare::create_revision(jobs, CompareOp::Equal, 0).with_prefix();
-    if api
-        .commit(&Change::default().delete(target.key()), vec![api.etcd.exists(target.key()), has_no_job])
-        .await?
-        .is_some()
-    {
+    let has_none = |table| {
+        let prefix = api.etcd.full_key(Key::new(table, &[&target.name, ""]));
+        Compare::create_revision(prefix, CompareOp::Equal, 0).with_prefix()
+    };
+    let guards = CONTENTS.map(has_none).into_iter().chain([api.etcd.exists(target.key())]).collect();
+    if api.commit(&Change::default().delete(target.key()), guards).await?.is_some() {
         return Ok(deleted());
     }
-    match api.etcd.read([&target.key().to_string()]).await? {
-        (_, [Some(_)]) => {
-            Err(Status::conflict(format!("namespace {} still holds jobs: delete them first", target.name)).into())
-        }
-        (_, [None]) => Err(target.not_found()),
+    if let (_, [None]) = api.etcd.read([&target.key().to_string()]).await? {
+        return Err(target.not_found());
     }
+    let mut held = Vec::new();
+    for table in CONTENTS {
+        if api.etcd.write(vec![has_none(table)], Vec::new()).await?.is_none() {
+            held.push(table.name());
+        }
+    }
+    let why = match held.join(" and ") {
+        held if held.is_empty() => "was emptied only just now: try again".into(),
+        held => format!("still holds {held}: delete them first"),
+    };
+    Err(Status::conflict(format!("namespace {} {why}", target.name)).into())
 }

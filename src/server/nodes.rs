@@ -1,21 +1,26 @@
 //! Cordons and drains, which are updates of a node.
 
-use axum::response::Response;
+use serde_json::Value;
 
 use super::Api;
 use super::error::ApiResult;
-use super::kinds::Target;
-use super::write::Written;
-use crate::model::Node;
+use super::plain::{Plain, Settled};
+use crate::model::{FieldError, Node, ObjectMeta, Resource, Status, decode_object};
 
-pub(super) async fn update(api: &Api, mut target: Target, written: Written) -> ApiResult<Response> {
-    let written: Node = written.object(&mut target)?;
-    let edit = |node: &mut Node| {
+impl Plain for Node {
+    type Stored = Self;
+
+    fn decode(body: Value) -> Result<Self, Vec<FieldError>> {
+        decode_object(body)
+    }
+
+    fn settle(&self, _: &Api, metadata: ObjectMeta, stored: Option<&Self>) -> ApiResult<Settled<Self>> {
+        let stored = stored.ok_or_else(|| Status::not_found(Self::KIND, &metadata.name))?;
+        let mut node = Self::new(metadata, self.spec.clone(), stored.status.clone());
         // Whoever waits for this drain must not see the outcome of an earlier one.
-        if node.spec.drain != written.spec.drain {
+        if node.spec.drain != stored.spec.drain {
             node.status.drain = None;
         }
-        node.spec = written.spec.clone();
-    };
-    api.update_whole(&target, &written.metadata, edit).await
+        Ok(node.into())
+    }
 }

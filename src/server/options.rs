@@ -1,6 +1,7 @@
 //! The controller's settings.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use crate::model::Duration;
 
@@ -21,6 +22,9 @@ pub(crate) struct ControllerOptions {
     /// How much of etcd's history to keep, and how often to discard the rest; 0 leaves compaction to others
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     pub compact_every: Duration,
+    /// The keys that encrypt secrets in etcd, one a line, each from `openssl rand -base64 32`; the first seals, all open
+    #[arg(long, value_name = "FILE")]
+    pub secrets_key: Option<PathBuf>,
     #[command(flatten)]
     pub dns: super::discovery::DnsOptions,
 }

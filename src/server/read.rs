@@ -42,9 +42,9 @@ impl ListOptions {
     }
 }
 
-pub(super) async fn get(State(api): State<Arc<Api>>, target: Target) -> ApiResult<Json<View>> {
+pub(super) async fn get(api: &Api, target: &Target) -> ApiResult<Json<View>> {
     let view = if target.kind.table == Table::Job {
-        jobs::read(&api, &target).await?
+        jobs::read(api, target).await?
     } else {
         api.mirror.sync(&api.etcd).await?;
         api.mirror.cluster.read().view(target.kind.table, &target.namespace, &target.name)

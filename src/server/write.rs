@@ -18,7 +18,8 @@ use super::error::{ApiError, ApiResult};
 use super::kinds::Target;
 use crate::controllers::requests;
 use crate::model::{
-    MAX_DEPTH, MAX_JOB_BYTES, ObjectMeta, Request, Resource, Revision, Status, decode_body, decode_object,
+    FieldError, MAX_DEPTH, MAX_JOB_BYTES, MAX_SECRET_BYTES, ObjectMeta, Request, Resource, Revision, Status,
+    decode_body, decode_object,
 };
 use crate::state::{Change, Key, Record, Table, View, Write};
 use crate::store::{Raw, codec};
@@ -47,18 +48,24 @@ impl<S: Send + Sync> FromRequest<S> for Written {
 
     async fn from_request(request: axum::extract::Request, state: &S) -> ApiResult<Self> {
         let (mut parts, body) = request.into_parts();
-        let Target { operation, .. } = Target::from_request_parts(&mut parts, state).await?;
+        let Target { kind, operation, .. } = Target::from_request_parts(&mut parts, state).await?;
         let request = axum::extract::Request::from_parts(parts, body);
         let options = Query::<WriteOptions>::try_from_uri(request.uri())
             .map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
-        if options.if_version.is_some() && !matches!(operation.as_str(), "apply" | "preview") {
+        if options.if_version.is_some()
+            && !matches!((kind.table, operation.as_str()), (Table::Job, "apply" | "preview"))
+        {
             return Err(ApiError::bad_request("only a job's apply and preview take ifVersion"));
         }
         let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
             StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
                 413,
                 "RequestEntityTooLarge",
-                format!("the body is too large: a job may have {} KiB", MAX_JOB_BYTES >> 10),
+                format!(
+                    "the body is too large: a job may have {} KiB, and a secret {} KiB",
+                    MAX_JOB_BYTES >> 10,
+                    MAX_SECRET_BYTES >> 10
+                ),
             ),
             _ => ApiError::bad_request(rejection.body_text()),
         })?;
@@ -80,9 +87,18 @@ impl Written {
 
     /// The object, which must be the one that the path names. A collection's path takes its name.
     pub fn object<R: Resource + JsonSchema>(self, target: &mut Target) -> ApiResult<R> {
+        self.decoded(target, decode_object)
+    }
+
+    /// Like [`Written::object`], for a kind with a decoder of its own.
+    pub fn decoded<R: Resource>(
+        self,
+        target: &mut Target,
+        decode: fn(Value) -> Result<R, Vec<FieldError>>,
+    ) -> ApiResult<R> {
         let written_name = self.body.pointer("/metadata/name").and_then(Value::as_str).unwrap_or(&target.name);
         let name: String = written_name.chars().take(253).collect();
-        let mut object: R = decode_object(self.body).map_err(|mistakes| Status::invalid(R::KIND, &name, mistakes))?;
+        let mut object = decode(self.body).map_err(|mistakes| Status::invalid(R::KIND, &name, mistakes))?;
         let metadata = object.metadata_mut();
         for (field, in_body, in_path) in [
             ("name", &mut metadata.name, &mut target.name),
@@ -184,38 +200,6 @@ impl Api {
             Write::Delete(key) => self.etcd.delete(key),
         };
         Ok(self.etcd.write(guards, change.writes.iter().map(operation).collect()).await?)
-    }
-
-    /// Updates an object that is stored under one key. `edit` gets it with the written labels and annotations.
-    pub async fn update_whole<R>(
-        &self,
-        target: &Target,
-        written: &ObjectMeta,
-        edit: impl Fn(&mut R),
-    ) -> ApiResult<Response>
-    where
-        R: Resource + PartialEq + Into<Record>,
-        Arc<R>: TryFrom<Record>,
-    {
-        let key = &target.key();
-        let attempt = || async {
-            let (_, [raw]) = self.etcd.read([&key.to_string()]).await?;
-            let stored: Arc<R> = decode(key, raw)?.ok_or_else(|| target.not_found())?;
-            check_fresh(target, written, stored.metadata(), stored.metadata().resource_version)?;
-            let mut object = R::clone(&stored);
-            object.metadata_mut().labels.clone_from(&written.labels);
-            object.metadata_mut().annotations.clone_from(&written.annotations);
-            edit(&mut object);
-            if object == *stored {
-                return Ok(Some(object.into()));
-            }
-            let record: Record = object.into();
-            Ok(self
-                .commit(&Change::default().update(record.clone()), Vec::new())
-                .await?
-                .map(|revision| record.at(revision)))
-        };
-        Ok(Json(retrying(attempt).await?).into_response())
     }
 }
 

@@ -80,7 +80,7 @@ fn every_mistake_in_every_file_is_reported_and_nothing_is_written() {
         assert!(output.stderr.contains(mistake), "no {mistake:?} in:\n{}", output.stderr);
     }
     assert!(cluster.orchctl("apply -f good.json -f other.json").err().contains("there is no namespace \"team\""));
-    assert!(cluster.orchctl_with("apply -f -", "# nothing\n").err().contains("found no job or namespace"));
+    assert!(cluster.orchctl_with("apply -f -", "# nothing\n").err().contains("found no job or other object"));
     assert_eq!(cluster.list::<Job>(), []);
 }
 

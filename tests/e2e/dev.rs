@@ -1,6 +1,6 @@
 //! `orchd dev`, and how `orchd` treats its flags.
 
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
 use crate::harness::*;
@@ -36,6 +36,8 @@ fn state_lasts_in_a_data_dir_which_only_one_may_use() {
     let mut dev = Dev::start(&machine, machine.dev_command().args(["--data-dir", "kept"]));
     run_sleepers(&machine, &dev);
     let uid = dev.orchctl("get job nap -o json", "").json()["metadata"]["uid"].clone();
+    dev.orchctl("create secret db --from-literal a=b", "").ok();
+    assert_eq!(std::fs::metadata(dev.data.join("secrets.key")).unwrap().permissions().mode() & 0o777, 0o600);
     let refusal = run(machine.dev_command().args(["--data-dir", "kept"]), "").err();
     assert!(refusal.contains("another `orchd dev` is using it"), "{refusal}");
     dev.ctrl_c().ok();
@@ -43,6 +45,7 @@ fn state_lasts_in_a_data_dir_which_only_one_may_use() {
 
     let dev = Dev::start(&machine, machine.dev_command().args(["--data-dir", "kept"]));
     assert_eq!(dev.orchctl("get job nap -o json", "").json()["metadata"]["uid"], uid);
+    assert_eq!(dev.orchctl("get secret db -o json", "").json()["data"]["a"], "Yg==");
     wait_for("the tasks to run again", || machine.tasks("nap").len() == 2);
 }
 
