@@ -2,16 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::Context;
 use futures::FutureExt;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::task::TaskTracker;
 
-use super::data::is_folder_name;
+use super::data::{SHARED, is_folder_name};
 use super::handle::Handle;
 use super::record::{Assignment, Ending, Record};
 use super::{Node, driver, runner};
-use crate::model::{Allocation, AllocationPhase, AllocationStatus, Desired, Health, JobVersion, Revision, TaskState};
+use crate::model::{
+    Allocation, AllocationPhase, AllocationStatus, Desired, Health, JobVersion, Revision, Role, TaskState,
+};
 use crate::state::{self, Key};
 use crate::store::{Etcd, Raw, RawEvent, StoreError, clock, codec};
 
@@ -50,6 +54,8 @@ pub(super) struct Allocations {
 
 /// Versions can be large, and a record has its own copy of what it needs.
 const VERSIONS_CACHED: usize = 8;
+/// How long beyond their delays and kill timeouts tasks get to stop with the agent. Docker may be away.
+const STOP_MARGIN: Duration = Duration::from_secs(30);
 
 impl Allocations {
     /// Takes over what the data folder holds. Needs no etcd.
@@ -79,25 +85,46 @@ impl Allocations {
             }
         }
         // All that is running holds its share before anything that waits can ask.
-        for record in records.iter().filter(|record| record.admitted && record.finished_at.is_none()) {
+        for record in records.iter().filter(|record| record.admitted_at.is_some() && record.finished_at.is_none()) {
             node.capacity.hold(&record.assignment.allocation);
         }
-        for mut record in records {
-            record.resume(clock::now());
-            this.adopt(record, true);
+        for id in node.data.secrets.allocation_ids() {
+            if !records.iter().any(|record| record.assignment.id() == id && record.finished_at.is_none()) {
+                node.data.allocation(&id).wipe_secrets();
+            }
         }
+        records.iter_mut().for_each(|record| record.resume(clock::now()));
+        // An heir's runner must find its predecessor.
+        let handles: Vec<_> = records.into_iter().map(|record| this.register(record)).collect();
+        handles.into_iter().for_each(|handle| this.adopt(handle, true));
         Ok(this)
     }
 
-    fn adopt(&mut self, record: Record, recovered: bool) {
-        let finished = record.finished_at.is_some();
+    fn register(&self, record: Record) -> Arc<Handle> {
         let handle = Handle::new(&self.node, record);
+        self.node.handles.lock().insert(handle.id.clone(), handle.clone());
+        handle
+    }
+
+    fn adopt(&mut self, handle: Arc<Handle>, recovered: bool) {
+        let finished = handle.read(|record| record.finished_at.is_some());
         // Starts the health clock, which `resume` has set back.
         handle.update(|_, _| {});
         let (runner, halt) = (runner::run(handle.clone(), recovered).boxed(), self.node.halted.clone());
         let runner = (!finished).then(|| self.runners.spawn(halt.run_until_cancelled_owned(runner).map(drop)));
-        self.node.handles.lock().insert(handle.id.clone(), handle.clone());
         self.local.insert(handle.id.clone(), Local::Recorded(handle, runner));
+    }
+
+    /// Stops every task along with the agent, and reports as it goes, so that instances leave discovery first.
+    pub async fn stop_tasks(&self, etcd: &Etcd) -> anyhow::Result<()> {
+        let assignments: Vec<_> = self.node.handles.lock().values().map(|handle| handle.assignment()).collect();
+        let longest = assignments.iter().map(|assignment| runner::longest_stop(&assignment.group)).max();
+        self.node.stopping_tasks.cancel();
+        let patience = longest.unwrap_or_default().saturating_add(STOP_MARGIN);
+        tokio::select! {
+            ended = tokio::time::timeout(patience, self.runners_ended()) => ended.context("some tasks could not be stopped"),
+            () = self.node.reporter.run(etcd) => Ok(()),
+        }
     }
 
     /// Ends when every runner has.
@@ -173,9 +200,10 @@ impl Allocations {
 
     /// After an error or a cancellation, [`Allocations::listed`] must come next.
     pub async fn reconcile(&mut self, etcd: &Etcd) -> Result<(), StoreError> {
+        let mut gone = Vec::new();
         while let Some(id) = self.dirty.pop_first() {
             match self.assigned.get(&id) {
-                None => self.remove(id),
+                None => gone.push(id),
                 Some(Assigned { allocation: None, .. }) => {}
                 Some(Assigned { key, allocation: Some(allocation) }) => {
                     let (key, allocation) = (key.clone(), allocation.clone());
@@ -189,7 +217,22 @@ impl Allocations {
                 }
             }
         }
+        // Last, so that an heir that came with the deletion has made its claim.
+        gone.into_iter().for_each(|id| self.remove(id));
         Ok(())
+    }
+
+    /// The allocation whose files a new one takes over. One that is to go on running, as a canary's primary is, keeps them.
+    fn predecessor(&self, heir: &Assignment) -> Option<String> {
+        let id = heir.allocation.spec.replaces.as_ref().filter(|_| heir.group.ephemeral_disk.sticky)?;
+        let local @ Local::Recorded(former, _) = self.local.get(id)? else { return None };
+        let (is_ending, role) = match self.assigned.get(id) {
+            Some(assigned) => assigned.allocation.as_ref().map(|it| (!should_run(it), it.spec.role))?,
+            None => (true, former.assignment().allocation.spec.role),
+        };
+        let is_ending = is_ending || former.read(|record| record.ending.is_some());
+        let is_due = heir.allocation.spec.role != Role::Canary || role == Role::Canary;
+        (is_ending && is_due && !self.is_foreign(local)).then(|| id.clone())
     }
 
     fn is_foreign(&self, local: &Local) -> bool {
@@ -222,7 +265,12 @@ impl Allocations {
             self.node.reporter.set(&allocation, written_off(&allocation, last));
         } else {
             match self.assignment(etcd, &allocation).await? {
-                Ok(assignment) => self.adopt(Record::new(assignment), false),
+                Ok(assignment) => {
+                    let inherits = self.predecessor(&assignment);
+                    let mut record = Record::new(assignment);
+                    record.inherits = inherits;
+                    self.adopt(self.register(record), false);
+                }
                 Err(message) => {
                     self.node.reporter.set(&allocation, AllocationStatus { message, ..AllocationStatus::default() });
                     self.blocked.insert(id);
@@ -258,6 +306,7 @@ impl Allocations {
                 }
             }
         }
+        handle.update(|record, _| record.take_turn(allocation.spec.restart_turn));
         handle.report();
         Ok(())
     }
@@ -277,6 +326,11 @@ impl Allocations {
                     if handle.read(|record| record.finished_at.is_none()) {
                         // The agent is ending. The next one needs the folder to finish the job.
                         return id;
+                    }
+                    let is_heir = |record: &Record| record.inherits.as_ref() == Some(&id);
+                    let others: Vec<_> = node.handles.lock().values().cloned().collect();
+                    for other in others {
+                        other.until(|record| !is_heir(record)).await;
                     }
                     handle.close();
                     node.handles.lock().remove(&id);
@@ -317,7 +371,7 @@ impl Allocations {
         let job = &version.spec.job;
         Ok(match job.group(&allocation.spec.group) {
             None => Err(format!("its job version has no group {:?}", allocation.spec.group)),
-            Some(group) if !group.tasks.iter().all(|task| is_folder_name(&task.name)) => {
+            Some(group) if !group.tasks.iter().all(|task| is_folder_name(&task.name) && task.name != SHARED) => {
                 Err("one of its tasks has a name that is not valid".into())
             }
             Some(group) => Ok(Assignment {

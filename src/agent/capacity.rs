@@ -58,6 +58,9 @@ impl Capacity {
             if let Some(port) = wanted.spec.ports.values().find(held) {
                 return Some(format!("waiting for port {port}, which allocation {id} still holds"));
             }
+            if let Some(taken) = pinned(wanted).find(|wanted| pinned(holder).any(|held| held == *wanted)) {
+                return Some(format!("waiting for {taken}, which allocation {id} still holds"));
+            }
             if alone && holder.spec.job_ref.uid == wanted.spec.job_ref.uid && holder.spec.group == wanted.spec.group {
                 return Some(format!("waiting for allocation {id} of the same group to end"));
             }
@@ -71,6 +74,15 @@ impl Capacity {
         };
         Some(format!("waiting for {lacking}, which other allocations still hold"))
     }
+}
+
+/// The cores and devices that an allocation has to itself, as a message names them.
+fn pinned(allocation: &Allocation) -> impl Iterator<Item = String> {
+    allocation.spec.pinned.values().flat_map(|pinned| {
+        let devices =
+            pinned.devices.iter().flat_map(|(kind, ids)| ids.iter().map(move |id| format!("device {kind} {id}")));
+        pinned.cores.iter().map(|core| format!("core {core}")).chain(devices)
+    })
 }
 
 #[cfg(test)]

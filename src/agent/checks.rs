@@ -8,9 +8,10 @@ use futures::FutureExt;
 use futures::future::join_all;
 
 use super::driver::{self, CommandOutput, KEPT_OUTPUT};
+use super::environment::conceal;
 use super::handle::Handle;
 use super::record::{PlacedCheck, Record, StopReason, excerpt};
-use crate::model::{CommandCheck, TaskState, Timestamp};
+use crate::model::{CommandCheck, Timestamp};
 use crate::store::clock;
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -39,11 +40,11 @@ async fn follow_tasks(handle: &Handle, index: usize, check: &PlacedCheck) {
     handle.following(|record| serving_since(record, check), checking).await
 }
 
-/// When the last of the check's tasks started, if all are up. Finished batch tasks do not count.
+/// When the last of the check's tasks started, if those that it needs are up. Finished tasks do not count.
 fn serving_since(record: &Record, check: &PlacedCheck) -> Option<Timestamp> {
-    let tasks = record.tasks.iter().filter(|(name, task)| check.covers(name) && !task.is(TaskState::Dead));
-    let starts = tasks.map(|(_, task)| task.status.started_at.filter(|_| task.is_serving() && task.exit.is_none()));
-    starts.collect::<Option<Vec<_>>>()?.into_iter().max()
+    let tasks = || record.each_task().filter(|(spec, task)| check.covers(spec) && task.succeeded_at.is_none());
+    let all_up = tasks().all(|(spec, task)| task.is_up() || !(check.needs(spec) || task.is_restarting()));
+    tasks().filter_map(|(_, task)| task.status.started_at).max().filter(|_| all_up && record.ending.is_none())
 }
 
 async fn repeat(handle: &Handle, index: usize, placed: &PlacedCheck, since: Timestamp) {
@@ -69,7 +70,9 @@ async fn repeat(handle: &Handle, index: usize, placed: &PlacedCheck, since: Time
                 record.checked(index, &answer);
                 if let Some(output) = answer.as_ref().err().filter(|_| (1..=failures).contains(&check.restart_after)) {
                     let why = format!("check \"{}\" kept failing: {output}", placed.name);
-                    for (_, task) in record.tasks.iter_mut().filter(|(name, _)| placed.covers(name)) {
+                    let is_covered =
+                        |name: &str| record.assignment.group.task(name).is_some_and(|it| placed.covers(it));
+                    for (_, task) in record.tasks.iter_mut().filter(|(name, _)| is_covered(name.as_str())) {
                         task.stop(StopReason::FailedCheck(why.clone()), now);
                     }
                 }
@@ -86,7 +89,7 @@ async fn probe(handle: &Handle, placed: &PlacedCheck) -> Option<Answer> {
     let answer = async {
         match (&check.command, &check.http, placed.port) {
             (Some(command), _, _) => run_command(handle, placed, command).await,
-            (_, Some(http), Some(port)) => Some(get(port, &http.path).await),
+            (_, Some(http), Some(port)) => Some(get(handle, port, &http.path).await),
             (_, None, Some(port)) => {
                 Some(tokio::net::TcpStream::connect(("127.0.0.1", port)).await.map(drop).map_err(|it| root_cause(&it)))
             }
@@ -97,7 +100,7 @@ async fn probe(handle: &Handle, placed: &PlacedCheck) -> Option<Answer> {
     tokio::time::timeout(check.timeout.into(), answer).await.unwrap_or_else(timed_out)
 }
 
-async fn get(port: u16, path: &str) -> Answer {
+async fn get(handle: &Handle, port: u16, path: &str) -> Answer {
     static CLIENT: LazyLock<reqwest::Result<reqwest::Client>> = LazyLock::new(|| {
         let builder = crate::net::direct_client();
         builder.pool_max_idle_per_host(0).user_agent("orch-check").build()
@@ -115,22 +118,22 @@ async fn get(port: u16, path: &str) -> Answer {
         }
     };
     let _ = tokio::time::timeout(Duration::from_millis(100), read_body).await;
-    if status.is_success() { Ok(()) } else { Err(failure(format!("HTTP {}", status.as_u16()), &body)) }
+    if status.is_success() { Ok(()) } else { Err(failure(handle, format!("HTTP {}", status.as_u16()), &body)) }
 }
 
 async fn run_command(handle: &Handle, placed: &PlacedCheck, command: &CommandCheck) -> Option<Answer> {
     let assignment = handle.assignment();
-    let running = |name: &str| placed.covers(name) && handle.task(name).is_serving();
-    let task = assignment.group.tasks.iter().find(|task| running(&task.name))?;
+    let task = assignment.group.tasks.iter().find(|task| placed.needs(task) && handle.task(&task.name).is_serving())?;
     Some(match driver::run_beside(handle, task, command).await? {
         Ok(CommandOutput { code: 0, .. }) => Ok(()),
-        Ok(CommandOutput { code, output }) => Err(failure(format!("exit code {code}"), &output)),
-        Err(why) => Err(failure("cannot run it".into(), why.as_bytes())),
+        Ok(CommandOutput { code, output }) => Err(failure(handle, format!("exit code {code}"), &output)),
+        Err(why) => Err(failure(handle, "cannot run it".into(), why.as_bytes())),
     })
 }
 
-fn failure(kind: String, detail: &[u8]) -> String {
-    match excerpt(&String::from_utf8_lossy(detail), LONGEST_DETAIL) {
+fn failure(handle: &Handle, kind: String, detail: &[u8]) -> String {
+    let detail = String::from_utf8_lossy(&detail[..detail.len().min(4 * KEPT_OUTPUT)]);
+    match excerpt(&conceal(handle, &detail), LONGEST_DETAIL) {
         detail if detail.is_empty() => kind,
         detail => format!("{kind}: {detail}"),
     }

@@ -1,17 +1,20 @@
 //! The data folder. Its layout is a stored format, which `docs/agent.md` describes.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
+use super::folders::SecretsRoot;
 use super::record::Record;
 
 const FORMAT: u32 = 1;
+/// The folder that a group's tasks share. It lies beside theirs, so no task can have this name.
+pub(super) const SHARED: &str = "alloc";
 
 #[derive(Serialize, Deserialize)]
 struct Identity {
@@ -24,6 +27,7 @@ struct Identity {
 pub(super) struct DataDir {
     pub root: PathBuf,
     allocations: PathBuf,
+    pub secrets: SecretsRoot,
     pub node_id: String,
     _lock: File,
 }
@@ -41,13 +45,15 @@ impl DataDir {
         }
         let node_id = node_id(&root.join("node.json"))?;
         let allocations = root.join("allocations");
-        // Specs and logs can hold what other users should not read.
-        DirBuilder::new().recursive(true).mode(0o700).create(&allocations).with_context(unusable)?;
-        Ok(Self { root, allocations, node_id, _lock: lock })
+        fs::create_dir_all(&allocations).with_context(unusable)?;
+        // Tasks' users pass through it. Each allocation guards what is its own.
+        fs::set_permissions(&allocations, Permissions::from_mode(0o711)).with_context(unusable)?;
+        let secrets = SecretsRoot::open(&root.join("secrets")).with_context(unusable)?;
+        Ok(Self { root, allocations, secrets, node_id, _lock: lock })
     }
 
     pub fn allocation(&self, id: &str) -> AllocationDir {
-        AllocationDir(self.allocations.join(id))
+        AllocationDir { path: self.allocations.join(id), secrets: self.secrets.path.join(id) }
     }
 
     pub fn allocation_ids(&self) -> io::Result<Vec<String>> {
@@ -83,25 +89,47 @@ fn node_id(path: &Path) -> anyhow::Result<String> {
 }
 
 #[derive(Clone)]
-pub(super) struct AllocationDir(PathBuf);
+pub(super) struct AllocationDir {
+    path: PathBuf,
+    secrets: PathBuf,
+}
 
 impl AllocationDir {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn exists(&self) -> bool {
-        self.0.exists()
+        self.path.exists()
     }
 
     /// Whether an agent died between making it and first saving to it, and so before starting anything.
     pub fn is_unused(&self) -> bool {
-        !self.state().exists() && !self.0.join("tasks").exists()
+        !self.state().exists() && !self.private().exists()
     }
 
     pub fn task(&self, name: &str) -> TaskDir {
-        TaskDir(self.0.join("tasks").join(name))
+        TaskDir { private: self.private().join(name), work: self.files().join(name), vault: self.secrets.join(name) }
+    }
+
+    /// What the agent keeps about its tasks.
+    pub fn private(&self) -> PathBuf {
+        self.path.join("tasks")
+    }
+
+    /// Holds each task's working folder and the shared one.
+    pub fn files(&self) -> PathBuf {
+        self.path.join("files")
     }
 
     /// What its tasks share.
     pub fn shared(&self) -> PathBuf {
-        self.0.join("alloc")
+        self.files().join(SHARED)
+    }
+
+    /// Holds its tasks' secrets.
+    pub fn secrets(&self) -> &Path {
+        &self.secrets
     }
 
     pub fn load(&self) -> io::Result<Record> {
@@ -111,7 +139,7 @@ impl AllocationDir {
 
     /// Survives the agent's death at once, and the machine's after [`AllocationDir::sync`].
     pub fn save(&self, record: &Record) -> io::Result<()> {
-        fs::create_dir_all(&self.0)?;
+        fs::create_dir_all(&self.path)?;
         replace(&self.state(), record)
     }
 
@@ -119,49 +147,68 @@ impl AllocationDir {
         sync(&self.state())
     }
 
+    pub fn wipe_secrets(&self) {
+        if let Err(error) = remove_tree(&self.secrets) {
+            tracing::warn!("cannot wipe {}: {error}", self.secrets.display());
+        }
+    }
+
     pub fn remove(&self) -> io::Result<()> {
-        let removed = fs::remove_dir_all(&self.0).or_else(|_| {
-            make_writable(&self.0);
-            fs::remove_dir_all(&self.0)
-        });
-        removed.or_else(|error| if self.exists() { Err(error) } else { Ok(()) })
+        self.wipe_secrets();
+        remove_tree(&self.path)
     }
 
     fn state(&self) -> PathBuf {
-        self.0.join("state.json")
+        self.path.join("state.json")
     }
 }
 
-pub(super) struct TaskDir(PathBuf);
+pub(super) struct TaskDir {
+    private: PathBuf,
+    work: PathBuf,
+    vault: PathBuf,
+}
 
 impl TaskDir {
+    /// The task can replace what is in it, so the agent goes in only through `folders::open`.
     pub fn work(&self) -> PathBuf {
-        self.0.join("work")
+        self.work.clone()
     }
 
     pub fn local(&self) -> PathBuf {
-        self.work().join("local")
+        self.work.join("local")
     }
 
+    pub fn tmp(&self) -> PathBuf {
+        self.work.join("tmp")
+    }
+
+    /// The folder itself. `secrets` in the working folder is a link to it.
     pub fn secrets(&self) -> PathBuf {
-        self.work().join("secrets")
+        self.vault.join("secrets")
+    }
+
+    /// The agent's folder around [`TaskDir::secrets`], which is off the disk and wiped with it. The task's user may
+    /// pass through, so a file in it needs mode 0600.
+    pub fn vault(&self) -> &Path {
+        &self.vault
     }
 
     /// A file of the agent's own about this task, out of the task's sight.
     pub fn private(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.private.join(name)
     }
 
     pub fn logs(&self) -> PathBuf {
-        self.0.join("logs")
+        self.private("logs")
     }
 
     pub fn journal(&self, run: u64) -> PathBuf {
-        self.0.join(format!("journal.{run}"))
+        self.private(&format!("journal.{run}"))
     }
 
     pub fn control(&self, run: u64) -> PathBuf {
-        self.0.join(format!("control.{run}"))
+        self.private(&format!("control.{run}"))
     }
 }
 
@@ -172,7 +219,8 @@ pub(super) fn is_folder_name(name: &str) -> bool {
 
 fn replace(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let draft = path.with_extension("new");
-    File::create(&draft)?.write_all(&serde_json::to_vec(value)?)?;
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(&serde_json::to_vec(value)?)?;
     fs::rename(draft, path)
 }
 
@@ -180,11 +228,19 @@ fn sync(path: &Path) -> io::Result<()> {
     path.ancestors().take(2).try_for_each(|path| File::open(path)?.sync_all())
 }
 
+fn remove_tree(root: &Path) -> io::Result<()> {
+    let removed = fs::remove_dir_all(root).or_else(|_| {
+        make_writable(root);
+        fs::remove_dir_all(root)
+    });
+    removed.or_else(|error| if root.exists() { Err(error) } else { Ok(()) })
+}
+
 /// Tasks leave read-only folders behind, as Go's module cache does. Links are not followed.
 fn make_writable(root: &Path) {
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
         folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
     }

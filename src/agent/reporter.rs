@@ -38,6 +38,7 @@ impl Stored {
 pub(super) struct Reporter {
     books: Mutex<Books>,
     wake: Notify,
+    written: Notify,
 }
 
 #[derive(Default)]
@@ -56,13 +57,28 @@ struct Write {
 
 impl Reporter {
     pub fn set(&self, allocation: &Allocation, status: AllocationStatus) {
-        let metadata = ObjectMeta::named(&allocation.metadata.namespace, &allocation.metadata.name);
-        let report = Arc::new(AllocationReport::new(metadata, allocation.spec.node_name.clone(), fitted(status)));
+        let report = report(allocation, fitted(status));
         let key = Record::from(&report).key();
         let mut books = self.books.lock();
         books.wanted.insert(key.clone(), report);
         books.dirty.insert(key);
         self.wake.notify_one();
+    }
+
+    /// Ends when etcd has all that there is to report of the allocation.
+    pub async fn caught_up(&self, allocation: &Allocation) {
+        let key = Record::from(&report(allocation, AllocationStatus::default())).key();
+        let is_behind = || {
+            let books = self.books.lock();
+            books.wanted.get(&key).is_some_and(|report| is_news(&report.status, books.stored.get(&key)))
+        };
+        loop {
+            let written = self.written.notified();
+            if !is_behind() {
+                return;
+            }
+            written.await;
+        }
     }
 
     pub fn stored(&self, allocation: &Key) -> Option<Stored> {
@@ -99,6 +115,7 @@ impl Reporter {
             } else {
                 failing = false;
                 backoff.reset();
+                self.written.notify_waiters();
             }
         }
     }
@@ -148,6 +165,11 @@ impl Reporter {
         }
         Ok(())
     }
+}
+
+fn report(allocation: &Allocation, status: AllocationStatus) -> Arc<AllocationReport> {
+    let metadata = ObjectMeta::named(&allocation.metadata.namespace, &allocation.metadata.name);
+    Arc::new(AllocationReport::new(metadata, allocation.spec.node_name.clone(), status))
 }
 
 /// Leaves out the particulars of a huge group, as a report that etcd refuses would hold up all others.

@@ -94,7 +94,7 @@ impl Work<'_> {
 
     /// A file in the working folder of the task `main`.
     pub fn file(&self, name: &str) -> PathBuf {
-        self.folder().join("tasks/main/work").join(name)
+        self.folder().join("files/main").join(name)
     }
 
     /// Moves it to a new job version, in place.

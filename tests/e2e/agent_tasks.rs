@@ -31,6 +31,10 @@ fn a_task_gets_a_clean_environment_and_a_folder_of_its_own() {
         "ORCH_ALLOC_ID": work.id, "ORCH_ALLOC_INDEX": "7", "ORCH_GROUP_NAME": "main", "ORCH_JOB_NAME": "job",
         "ORCH_NAMESPACE": "default", "ORCH_NODE_NAME": "node", "ORCH_PORT_http": "1234", "ORCH_TASK_NAME": "main",
         "PATH": std::env::var("PATH").unwrap(), "URL": "http://here:1234",
+        "ORCH_DATACENTER": "dc1", "ORCH_CPU_LIMIT": "100", "ORCH_MEMORY_LIMIT": "300",
+        "ORCH_IP_http": "127.0.0.1", "ORCH_HOST_PORT_http": "1234", "ORCH_ADDR_http": "127.0.0.1:1234",
+        "ORCH_ALLOC_DIR": work.folder().join("files/alloc"), "ORCH_TASK_DIR": work.file("local"),
+        "ORCH_SECRETS_DIR": fs::read_link(work.file("secrets")).unwrap(),
     });
     assert_eq!(json!(env), expected);
 }
@@ -180,7 +184,8 @@ fn following_a_log_goes_across_rotation_and_restarts_and_ends_with_the_task() {
 #[test]
 fn output_that_the_disk_cannot_take_does_not_hold_the_task_up() {
     let rig = Rig::start();
-    let work = rig.run("batch", &group("ln -s /dev/full ../logs/stdout.0 && seq 200000 && echo done >&2"));
+    let work =
+        rig.run("batch", &group("ln -s /dev/full ../../tasks/main/logs/stdout.0 && seq 200000 && echo done >&2"));
     assert_eq!(work.wait_phase(Complete).tasks["main"].restarts, 0);
     assert_eq!(work.log("stream=stderr"), "done\n");
 }

@@ -1,14 +1,25 @@
-//! The folders that tasks see.
+//! The folders that tasks see. A task can put a link in the place of any folder inside its own, so those are
+//! never opened through one.
 
-use std::io;
-use std::path::PathBuf;
+mod access;
+mod layout;
+mod secrets;
+mod sticky;
 
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
+use std::io::{self, Write};
+use std::os::unix::fs::fchown;
+use std::path::{Path, PathBuf};
 
-use super::data::DataDir;
+use base64::Engine;
+use cap_std::fs::{Dir, OpenOptions};
+
+pub(super) use secrets::SecretsRoot;
+pub(super) use sticky::take_over;
+
+use super::data::{DataDir, SHARED};
 use super::handle::Handle;
 use crate::model::Task;
+use access::Access;
 
 /// A folder of the node that a task sees somewhere else.
 pub(super) struct Mount {
@@ -19,8 +30,36 @@ pub(super) struct Mount {
 }
 
 /// Whether secrets can be kept off the disk.
-pub(super) fn probe_secrets(_data: &DataDir) -> Result<(), String> {
-    Ok(()) // SKELETON
+pub(super) fn probe_secrets(data: &DataDir) -> Result<(), String> {
+    data.secrets.in_memory()
+}
+
+/// Before each start: makes whichever of the task's folders are missing, and writes its payload.
+pub(super) fn prepare(handle: &Handle, task: &Task) -> Result<(), String> {
+    let access = Access::of(handle, task)?;
+    layout::make(handle, task, access).map_err(|error| format!("cannot make its folders: {error}"))?;
+    let (Some(file), Some(launch)) = (&task.payload_file, &handle.assignment().launch) else { return Ok(()) };
+    write_payload(handle, task, Path::new(file), &launch.payload, access)
+        .map_err(|error| format!("cannot write the payload to local/{file}: {error}"))
+}
+
+fn write_payload(handle: &Handle, task: &Task, path: &Path, base64: &str, access: Access) -> io::Result<()> {
+    let payload = base64::engine::general_purpose::STANDARD.decode(base64).map_err(io::Error::other)?;
+    let (mut folder, _) = open(handle, &task.name, "local")?;
+    let name = path.file_name().ok_or(io::ErrorKind::InvalidFilename)?;
+    for part in path.parent().into_iter().flatten().filter(|part| *part != ".") {
+        if part == ".." || part == "/" {
+            return Err(io::Error::other("it leads out of that folder"));
+        }
+        folder = Dir::from_std_file(access::folder(&folder, part.as_ref(), access)?);
+    }
+    let _ = folder.remove_file(name);
+    let mut file = folder.open_with(name, OpenOptions::new().write(true).create_new(true))?;
+    rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(0o644))?;
+    if let Access::User(owner) = access {
+        fchown(&file, Some(owner.uid), Some(owner.gid))?;
+    }
+    file.write_all(&payload)
 }
 
 /// The host volumes that a task mounts.
@@ -42,11 +81,12 @@ pub(super) fn volumes(handle: &Handle, task: &Task) -> Result<Vec<Mount>, String
 pub(super) fn open(handle: &Handle, task: &str, path: &str) -> io::Result<(Dir, PathBuf)> {
     let (first, rest) = path.split_once('/').unwrap_or((path, ""));
     let root = match first {
-        "alloc" => handle.dir.shared(),
+        SHARED => handle.dir.shared(),
         "local" => handle.dir.task(task).local(),
         "secrets" => handle.dir.task(task).secrets(),
         _ => return Err(io::Error::other(format!("{path:?} is not under local/, secrets/ or alloc/"))),
     };
-    std::fs::create_dir_all(&root)?; // SKELETON: make them up front; refuse a link put in their place
-    Ok((Dir::open_ambient_dir(root, ambient_authority())?, rest.into()))
+    let folder = access::open(rustix::fs::CWD, &root);
+    let folder = folder.map_err(|error| io::Error::new(error.kind(), format!("cannot open {first}/: {error}")))?;
+    Ok((Dir::from_std_file(folder), rest.into()))
 }

@@ -1,83 +1,37 @@
 //! All that the agent knows of one allocation, and the report that follows from it. It is what
 //! `state.json` holds. No I/O and no clock.
 
+mod assignment;
+mod order;
+mod restarts;
+mod status;
 mod task;
 #[cfg(test)]
 pub(super) mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use task::{Exit, Started, StopReason, TaskRecord, excerpt};
+pub(super) use assignment::{Assignment, PlacedCheck};
+pub(super) use order::Part;
+pub(super) use task::{Exit, Started, StopReason, StopStep, TaskRecord, excerpt};
 
 use super::health::HealthClock;
-use crate::model::{
-    Allocation, AllocationPhase, AllocationStatus, Check, CheckStatus, Group, Health, JobType, TaskState, Timestamp,
-    UpdatePolicy,
-};
-
-/// An allocation, with the part of its job version that it runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Assignment {
-    /// The UID of the cluster that it came from.
-    pub cluster: String,
-    pub allocation: Arc<Allocation>,
-    pub job_type: JobType,
-    pub group: Group,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub launch: Option<crate::model::Launch>,
-}
-
-/// A check, with what it takes from its service.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct PlacedCheck {
-    pub name: String,
-    pub port: Option<u16>,
-    pub check: Check,
-}
-
-impl PlacedCheck {
-    pub fn covers(&self, task: &str) -> bool {
-        self.check.task.as_ref().is_none_or(|own| own == task)
-    }
-}
-
-impl Assignment {
-    pub fn id(&self) -> &str {
-        &self.allocation.metadata.name
-    }
-
-    pub fn container_port(&self, name: &str) -> Option<u16> {
-        self.group.ports.iter().find(|port| port.name == name)?.to
-    }
-
-    pub fn checks(&self) -> Vec<PlacedCheck> {
-        let services = self.group.services.iter();
-        let checks = services.flat_map(|service| service.checks.iter().map(move |check| (service, check)));
-        let place = |(service, check): (&crate::model::Service, &Check)| {
-            let action = match (&check.http, &check.command) {
-                (Some(http), _) => format!("GET {}", http.path),
-                (_, Some(command)) => format!("run {}", command.command),
-                _ => "TCP".into(),
-            };
-            let port = service.port.as_ref().and_then(|name| self.allocation.spec.ports.get(name)).copied();
-            PlacedCheck { name: format!("{}: {}", service.name, excerpt(&action, 100)), port, check: check.clone() }
-        };
-        checks.map(place).collect()
-    }
-
-    fn update_policy(&self) -> UpdatePolicy {
-        self.group.update.unwrap_or_default()
-    }
-}
+use crate::model::{CheckStatus, Duration, Group, RestartWish, Task, TaskState, Timestamp};
 
 /// Why an allocation's tasks must stop for good. The first reason stays.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Ending {
+    /// Its work is done. Nobody is waiting for it to stop, until that makes this `Stopped`.
+    Done,
     Stopped,
+    /// It becomes `Done` if the work turns out to have been done by then, while no agent was looking.
+    OutOfTime {
+        limit: Duration,
+        at: Timestamp,
+    },
     Failed(String),
 }
 
@@ -85,28 +39,43 @@ pub(super) enum Ending {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
     pub assignment: Arc<Assignment>,
-    /// Whether it has been given its resources and ports.
-    pub admitted: bool,
+    /// The allocation whose files it has yet to take over.
+    pub inherits: Option<String>,
+    /// When it was given its resources and ports.
+    pub admitted_at: Option<Timestamp>,
     /// What keeps it from being admitted.
     pub waiting_for: Option<String>,
     pub tasks: BTreeMap<String, TaskRecord>,
     /// In the order of [`Assignment::checks`].
     pub checks: Vec<CheckStatus>,
+    /// Checks that an update in place gave to a ready service. It stays ready until they first answer.
+    #[serde(default)]
+    presumed: BTreeSet<usize>,
     pub ending: Option<Ending>,
+    /// Since when a stop has waited for nothing but poststop tasks.
+    hurried_since: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     health: HealthClock,
+    wish: Option<RestartWish>,
+    #[serde(default)]
+    wishes_made: u64,
 }
 
 impl Record {
     pub fn new(assignment: Assignment) -> Self {
         Self {
-            admitted: false,
+            inherits: None,
+            admitted_at: None,
             waiting_for: None,
             tasks: assignment.group.tasks.iter().map(|task| (task.name.clone(), TaskRecord::default())).collect(),
             checks: unrun_checks(&assignment),
+            presumed: BTreeSet::new(),
             ending: None,
+            hurried_since: None,
             finished_at: None,
             health: HealthClock::default(),
+            wish: None,
+            wishes_made: 0,
             assignment: Arc::new(assignment),
         }
     }
@@ -120,43 +89,51 @@ impl Record {
         self.tasks.len() == group.tasks.len() && self.tasks.keys().all(|name| group.task(name).is_some())
     }
 
+    /// Each task's spec with its state.
+    pub fn each_task(&self) -> impl Iterator<Item = (&Task, &TaskRecord)> {
+        self.assignment.group.tasks.iter().filter_map(|spec| Some((spec, self.tasks.get(&spec.name)?)))
+    }
+
     pub fn admit(&mut self, now: Timestamp) {
-        (self.admitted, self.waiting_for, self.health) = (true, None, HealthClock::starting(now));
+        (self.admitted_at, self.waiting_for, self.health) = (Some(now), None, HealthClock::starting(now));
     }
 
     /// Picks up after a time without an agent.
     pub fn resume(&mut self, now: Timestamp) {
         self.health.resume(now);
+        self.hurried_since = self.hurried_since.map(|_| now);
     }
 
     pub fn end(&mut self, ending: Ending) {
-        if self.finished_at.is_none() {
-            self.ending.get_or_insert(ending);
+        match self.ending {
+            _ if self.finished_at.is_some() => {}
+            None => self.ending = Some(ending),
+            Some(Ending::Done) => self.ending = Some(Ending::Stopped),
+            Some(_) => {}
         }
     }
 
     /// An update in place.
     pub fn reassign(&mut self, assignment: Assignment, now: Timestamp) {
-        if assignment.checks() != self.assignment.checks() {
+        let checks = assignment.checks();
+        if checks != self.assignment.checks() {
+            // Every instance gets such an update at once, so it must not take them out of discovery.
+            let ready = self.ready_services();
+            self.presumed = (0..checks.len()).filter(|index| ready.contains(&checks[*index].service)).collect();
             (self.checks, self.health) = (unrun_checks(&assignment), HealthClock::starting(now));
         }
         self.assignment = Arc::new(assignment);
     }
 
-    /// Asks for a restart of a running task under the group's update policy, or with `None` takes that back. The
-    /// task's next start answers it, whatever causes that start.
-    pub fn wish_restart(&mut self, _task: &str, _why: Option<String>) {} // SKELETON
-
-    /// Restarts a running task now, for a user. It counts as no failure. The error says why it cannot be.
-    pub fn restart_now(&mut self, _task: &str, _now: Timestamp) -> Result<(), String> {
-        Err("SKELETON".into())
-    }
-
     pub fn task_ended(&mut self, name: &str, exit: Exit, jitter: u8) {
-        let Some(task) = self.tasks.get_mut(name) else { return };
-        task.ended(exit, self.assignment.job_type.runs_to_completion(), jitter);
-        for (check, status) in self.assignment.checks().iter().zip(&mut self.checks) {
-            status.passing &= !check.covers(name);
+        let (Some(spec), Some(task)) = (self.assignment.group.task(name), self.tasks.get_mut(name)) else { return };
+        let was_stopped = task.stopping.is_some();
+        task.ended(exit, Part::of(spec).finishes(self.assignment.job_type), jitter);
+        for (index, (check, status)) in self.assignment.checks().iter().zip(&mut self.checks).enumerate() {
+            if check.needs(spec) || (was_stopped && check.covers(spec)) {
+                status.passing = false;
+                self.presumed.remove(&index);
+            }
         }
     }
 
@@ -169,6 +146,7 @@ impl Record {
         if output.split(": ").next() != status.output.split(": ").next() {
             status.output = output.into();
         }
+        self.presumed.remove(&index);
     }
 
     /// Draws every conclusion that the facts and the time allow.
@@ -176,91 +154,30 @@ impl Record {
         if self.finished_at.is_some() {
             return;
         }
-        for spec in &self.assignment.group.tasks {
-            let Some(task) = self.tasks.get(&spec.name) else { continue };
-            if let (Some(failure), None) = (&task.failure, task.next_start(&spec.restart)) {
-                let why = format!("task {} {}, and has no restart left", spec.name, failure.why);
-                self.ending.get_or_insert(Ending::Failed(why));
-            }
-        }
-        if self.ending.is_some() {
-            self.tasks.values_mut().for_each(|task| task.stop(StopReason::AllocationEnding, now));
-        }
+        self.find_ending(now);
+        self.wind_down(now);
         if self.tasks.values().all(|task| task.is(TaskState::Dead)) {
-            self.finished_at = Some(now);
+            self.finish(now);
         }
+        self.pursue_wishes(now);
         if self.is_judged() {
-            let well = self.tasks.values().all(TaskRecord::is_serving) && self.checks.iter().all(|it| it.passing);
+            let is_well = |(spec, task): (&Task, &TaskRecord)| {
+                task.is_serving() || task.succeeded_at.is_some() || Part::of(spec) == Part::Poststop
+            };
+            let well = self.each_task().all(is_well) && self.checks.iter().all(|check| check.passing);
             self.health.observe(well, &self.assignment.update_policy(), now);
         }
+        self.close_wish();
     }
 
     /// When [`Record::settle`] has something new to say if nothing else happens.
     pub fn next_change(&self) -> Option<Timestamp> {
-        self.health.next_change(&self.assignment.update_policy()).filter(|_| self.is_judged())
+        let health = self.health.next_change(&self.assignment.update_policy()).filter(|_| self.is_judged());
+        health.into_iter().chain(self.next_deadline()).min().filter(|_| self.finished_at.is_none())
     }
 
     fn is_judged(&self) -> bool {
-        self.admitted && self.ending.is_none() && !self.assignment.job_type.runs_to_completion()
-    }
-
-    pub fn status(&self) -> AllocationStatus {
-        let failed = matches!(self.ending, Some(Ending::Failed(_)));
-        let phase = match self.finished_at {
-            Some(_) if failed => AllocationPhase::Failed,
-            Some(_) => AllocationPhase::Complete,
-            None if self.tasks.values().any(|task| task.status.started_at.is_some()) => AllocationPhase::Running,
-            None => AllocationPhase::Pending,
-        };
-        let health = match () {
-            () if self.is_judged() => self.health.verdict,
-            () if failed && !self.assignment.job_type.runs_to_completion() => Health::Unhealthy,
-            () => Health::Pending,
-        };
-        AllocationStatus {
-            phase,
-            message: self.message(health).unwrap_or_default(),
-            observed_version: self.assignment.allocation.spec.job_ref.version,
-            health,
-            finished_at: self.finished_at,
-            ready_services: match self.ending.is_none()
-                && self.tasks.values().all(TaskRecord::is_serving)
-                && self.checks.iter().all(|it| it.passing)
-            {
-                true => self.assignment.group.services.iter().map(|it| it.name.clone()).collect(),
-                false => Vec::new(),
-            }, // SKELETON
-            restart_wish: None,
-            tasks: self.tasks.iter().map(|(name, task)| (name.clone(), task.status.clone())).collect(),
-            checks: if self.ending == Some(Ending::Stopped) { Vec::new() } else { self.checks.clone() },
-        }
-    }
-
-    fn message(&self, health: Health) -> Option<String> {
-        let driver =
-            self.tasks.iter().find_map(|(name, task)| Some(format!("task {name}: {}", task.waiting_for.as_ref()?)));
-        match &self.ending {
-            Some(Ending::Failed(why)) => return Some(why.clone()),
-            _ if self.finished_at.is_some() => return None,
-            Some(Ending::Stopped) => return driver,
-            None => {}
-        }
-        let restarting = || {
-            self.assignment.group.tasks.iter().find_map(|spec| {
-                let task = self.tasks.get(&spec.name)?;
-                let (why, at) = (&task.failure.as_ref()?.why, task.next_start(&spec.restart)?);
-                Some(format!("task {} {why}; it restarts at {at}", spec.name))
-            })
-        };
-        let failing_check = || {
-            let check = self.checks.iter().find(|check| !check.output.is_empty())?;
-            Some(format!("check \"{}\" fails: {}", check.name, check.output))
-        };
-        let late = || {
-            let deadline = self.assignment.update_policy().healthy_deadline;
-            (health == Health::Unhealthy).then(|| format!("it has not stayed up for minHealthyTime within {deadline}"))
-        };
-        self.waiting_for.clone().or(driver).or_else(restarting).or_else(failing_check).or_else(late)
+        self.admitted_at.is_some() && self.ending.is_none() && !self.assignment.job_type.runs_to_completion()
     }
 }
 

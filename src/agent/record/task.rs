@@ -9,7 +9,7 @@ const EVENTS_KEPT: usize = 8;
 const LONGEST_MESSAGE: usize = 512;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(in crate::agent) struct TaskRecord {
     pub status: TaskStatus,
     /// The run that is under way or comes next. A driver starts each number at most once.
@@ -18,9 +18,20 @@ pub(in crate::agent) struct TaskRecord {
     pub exit: Option<Exit>,
     /// Why that run is being stopped.
     pub stopping: Option<StopReason>,
+    pub stop_step: StopStep,
+    /// It was stopped in order to start again, which is no failure.
+    pub rerun: bool,
+    /// Why it wants a restart.
+    pub wish: Option<String>,
+    /// When it finished its work.
+    pub succeeded_at: Option<Timestamp>,
+    /// It must not start again.
+    pub retired: bool,
+    /// Why a poststop task was retired.
+    pub given_up: Option<String>,
     pub failure: Option<Failure>,
     pub window: Window,
-    /// What its driver is waiting for.
+    /// What it is held up by: a download, a template or its driver.
     pub waiting_for: Option<String>,
 }
 
@@ -30,6 +41,18 @@ pub(in crate::agent) enum StopReason {
     /// The agent is ending and takes its tasks with it. That is no failure of theirs.
     AgentEnding,
     FailedCheck(String),
+    Restart(String),
+}
+
+/// How far a stop has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(in crate::agent) enum StopStep {
+    /// Discovery may not know yet.
+    #[default]
+    Leaving,
+    /// Its `shutdownDelay` runs from then.
+    Left(Timestamp),
+    Signalled(Timestamp),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +94,16 @@ impl TaskRecord {
         self.is(TaskState::Running) && self.stopping.is_none()
     }
 
+    /// Whether it is serving, and not known to have exited.
+    pub fn is_up(&self) -> bool {
+        self.is_serving() && self.exit.is_none()
+    }
+
+    /// Whether it is being stopped on purpose, or is not yet back from such a stop.
+    pub fn is_restarting(&self) -> bool {
+        self.stopping.is_some() || self.rerun
+    }
+
     pub fn next_start(&self, policy: &RestartPolicy) -> Option<Timestamp> {
         self.failure.as_ref().map_or(Some(Timestamp::default()), |failure| self.window.next_start(policy, failure))
     }
@@ -88,18 +121,19 @@ impl TaskRecord {
     pub fn started(&mut self, started: Started) {
         self.waiting_for = None;
         if !self.is(TaskState::Running) {
-            self.status.state = TaskState::Running;
+            (self.status.state, self.wish) = (TaskState::Running, None);
+            self.status.restarts = self.status.restarts.saturating_add(std::mem::take(&mut self.rerun).into());
             (self.status.pid, self.status.started_at) = (started.pid, Some(started.at));
             self.event(started.at, "Started", "");
         }
     }
 
     pub fn stop(&mut self, reason: StopReason, now: Timestamp) {
-        if self.is_serving() && self.exit.is_none() {
+        if self.is_up() {
             let message = match &reason {
                 StopReason::AllocationEnding => "",
                 StopReason::AgentEnding => "the agent is shutting down",
-                StopReason::FailedCheck(why) => why,
+                StopReason::FailedCheck(why) | StopReason::Restart(why) => why,
             };
             self.event(now, "Stopping", message);
             self.stopping = Some(reason);
@@ -107,16 +141,23 @@ impl TaskRecord {
     }
 
     /// Closes the current run.
-    pub(super) fn ended(&mut self, exit: Exit, runs_to_completion: bool, jitter: u8) {
+    pub(super) fn ended(&mut self, exit: Exit, finishes: bool, jitter: u8) {
         self.event(exit.at, if self.is(TaskState::Running) { "Exited" } else { "StartFailed" }, &exit.how);
         self.run += 1;
-        (self.exit, self.waiting_for) = (None, None);
+        (self.exit, self.waiting_for, self.rerun) = (None, None, false);
         (self.status.state, self.status.pid, self.status.exit_code) = (TaskState::Pending, None, exit.code);
         let failure = |why| Some(Failure { at: exit.at, why, jitter });
+        let was_signalled = matches!(std::mem::take(&mut self.stop_step), StopStep::Signalled(at) if at <= exit.at);
         match self.stopping.take() {
+            _ if finishes && exit.code == Some(0) && !was_signalled => {
+                (self.status.state, self.succeeded_at, self.wish) = (TaskState::Dead, Some(exit.at), None);
+            }
+            Some(StopReason::Restart(why)) => {
+                self.rerun = true;
+                self.event(exit.at, "Restarting", &why);
+            }
             Some(StopReason::AllocationEnding | StopReason::AgentEnding) => {}
             Some(StopReason::FailedCheck(why)) => self.failure = failure(format!("was stopped because {why}")),
-            None if runs_to_completion && exit.code == Some(0) => self.status.state = TaskState::Dead,
             None => self.failure = failure(exit.how),
         }
     }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{AllocationSpec, ObjectMeta};
+use crate::model::{Allocation, AllocationPhase, AllocationSpec, AllocationStatus, Health, ObjectMeta};
 
 /// An allocation of `group`, whose port `http` is 20000.
 pub(in crate::agent) fn assignment(job_type: &str, mut group: Value) -> Assignment {
@@ -69,6 +69,7 @@ fn an_allocation_is_failed_only_once_the_siblings_of_the_failed_task_are_gone() 
 fn a_task_stopped_with_its_agent_has_neither_failed_nor_finished() {
     let mut record = running("batch", json!({"tasks": [{"name": "t", "restart": {"attempts": 0}}]}));
     record.tasks.get_mut("t").unwrap().stop(StopReason::AgentEnding, NOW);
+    record.tasks.get_mut("t").unwrap().stop_step = StopStep::Signalled(NOW);
     let status = exit(&mut record, "t", 0);
     assert_eq!((status.phase, status.tasks["t"].state), (AllocationPhase::Running, TaskState::Pending));
     assert_eq!((&record.ending, &record.tasks["t"].failure), (&None, &None));
