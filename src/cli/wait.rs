@@ -8,9 +8,11 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use super::output::{Exit, say};
 use super::session::{Session, namespace_flag, of_job};
-use super::text::{joined, nonzero, reference, with_detail};
+use super::text::{joined, moment, nonzero, reference, with_detail};
 use crate::client::{self, Client, Query};
-use crate::model::{self, Deployment, DeploymentPhase, Job, JobPhase, JobSpec, JobStatus, Resource, Revision};
+use crate::model::{
+    self, DependencyCondition, Deployment, DeploymentPhase, Job, JobPhase, JobSpec, JobStatus, Resource, Revision,
+};
 
 /// Each wait holds two connections.
 const JOBS_AT_ONCE: usize = 32;
@@ -152,8 +154,29 @@ impl<'a> Goal<'a> {
         else {
             return Ok(Progress::Stale);
         };
+        if status.version == self.version && !self.spec.is_parent() && !status.waiting_for.is_empty() {
+            self.fail_with_dependency(session, status).await?;
+            return Ok(Progress::Waiting(status.message.clone()));
+        }
         let deployments = session.belonging_to(&now, |deployment: &Deployment| &deployment.spec.job_ref).await?;
         self.judge(status, deployments.iter().rfind(|deployment| deployment.spec.job_ref.version == self.version))
+    }
+
+    /// No wait helps once work that the job needs has failed. It may just have been applied again, so it is read afresh.
+    async fn fail_with_dependency(&self, session: &Session, status: &JobStatus) -> Result<()> {
+        for unmet in status.waiting_for.iter().filter(|unmet| unmet.condition == DependencyCondition::Complete) {
+            let Some(job) = session.client.find::<Job>(&self.job.metadata.namespace, &unmet.job).await? else {
+                continue;
+            };
+            if job.status.is_some_and(|it| it.observed_generation >= job.metadata.generation && it.is("Failed")) {
+                let (name, version) = (reference(self.job), self.version);
+                bail!(
+                    "{name}: version {version} waits for job {}, which has failed; it starts once that completes",
+                    unmet.job
+                );
+            }
+        }
+        Ok(())
     }
 
     fn judge(&self, status: &JobStatus, deployment: Option<&Deployment>) -> Result<Progress> {
@@ -184,6 +207,12 @@ impl<'a> Goal<'a> {
         }
         let done = if self.spec.stopped {
             (status.phase == JobPhase::Dead).then(|| "has stopped".to_owned())
+        } else if self.spec.is_parent() {
+            Some(match status.runs.as_ref().and_then(|runs| runs.next_at) {
+                Some(next) => format!("runs next at {}", moment(next)),
+                None if self.spec.periodic.is_some() => "is suspended".to_owned(),
+                None => "is ready to be dispatched".to_owned(),
+            })
         } else if self.spec.job_type.runs_to_completion() {
             if status.is("Failed") {
                 bail!(with_detail(format!("{name} failed"), &status.message));
@@ -231,6 +260,9 @@ impl<'a> Goal<'a> {
 }
 
 fn slots(status: &JobStatus) -> String {
+    if let Some(runs) = &status.runs {
+        return format!("{} of its runs still active", runs.active);
+    }
     let sum = |count: fn(&model::GroupSummary) -> u32| status.groups.values().map(count).sum();
     let slots = nonzero(&[
         (sum(|group| group.queued), "queued"),

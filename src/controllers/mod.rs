@@ -8,6 +8,7 @@ mod node;
 mod periodic;
 pub(crate) mod requests;
 pub(crate) mod restart_turns;
+pub(crate) mod runs;
 mod scheduler;
 
 pub(crate) use deployment::DeploymentLoop;

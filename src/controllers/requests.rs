@@ -23,6 +23,7 @@ pub(crate) fn admit(cluster: &Cluster, namespace: &str, mut wish: RequestSpec) -
             let why = match job.spec() {
                 spec if spec.stopped => "it is stopped".into(),
                 spec if spec.job_type.runs_to_completion() => format!("it is a {} job", spec.job_type),
+                _ if job.is_held() => "it waits for its dependencies, which `orchctl describe` shows".into(),
                 _ => "the scheduler has not started one yet, so try again".into(),
             };
             return Err(Status::conflict(format!("job {name} has no rollout: {why}")).into());

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
-use super::{JobRef, JobSpec, Timestamp, is_default};
+use super::{DependencyCondition, JobRef, JobSpec, RunSummary, Timestamp, is_default};
 
 resource! {
     /// Work to run: a service, a batch, or something for every node.
@@ -18,6 +18,32 @@ resource! {
         #[serde(default, skip_serializing_if = "Option::is_none")]
 status: Option<JobStatus>,
     }
+}
+
+/// The jobs in their own order, except that each comes after those among them that it depends on.
+pub(crate) fn dependencies_first(jobs: &[Job]) -> Vec<&Job> {
+    let mut positions: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+    for (position, job) in jobs.iter().enumerate() {
+        positions.insert((&job.metadata.namespace, &job.metadata.name), position);
+    }
+    let needs = |job: &Job| -> Vec<usize> {
+        let named = JobSpec::decode(&job.spec).map(|spec| spec.depends_on).unwrap_or_default();
+        named
+            .iter()
+            .filter_map(|it| positions.get(&(job.metadata.namespace.as_str(), it.job.as_str())).copied())
+            .collect()
+    };
+    let (mut ordered, mut is_reached) = (Vec::new(), vec![false; jobs.len()]);
+    let mut stack: Vec<(usize, bool)> = (0..jobs.len()).rev().map(|position| (position, false)).collect();
+    while let Some((position, is_ready)) = stack.pop() {
+        if is_ready {
+            ordered.push(&jobs[position]);
+        } else if !std::mem::replace(&mut is_reached[position], true) {
+            stack.push((position, true));
+            stack.extend(needs(&jobs[position]).into_iter().map(|needed| (needed, false)));
+        }
+    }
+    ordered
 }
 
 /// What is happening to a job, computed from its allocations and deployments.
@@ -48,6 +74,32 @@ pub struct JobStatus {
     /// `Ready` for service and system jobs; `Complete` and `Failed` for batch work.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The dependencies that hold its current version back, or would hold a run that it launched now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for: Vec<UnmetDependency>,
+    /// What a periodic or parameterized job has in the place of groups and conditions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<RunSummary>,
+}
+
+/// A dependency that does not hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UnmetDependency {
+    /// The job that is waited for.
+    pub job: String,
+    /// The state that it should be in.
+    pub condition: DependencyCondition,
+    /// Why it is not.
+    pub reason: String,
+}
+
+impl std::fmt::Display for UnmetDependency {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let state = if self.condition == DependencyCondition::Healthy { "be healthy" } else { "complete" };
+        write!(f, "job {} to {state} ({})", self.job, self.reason)
+    }
 }
 
 impl JobStatus {
@@ -64,7 +116,7 @@ pub enum JobPhase {
     /// It has work to do and no task is running.
     #[default]
     Pending,
-    /// At least one of its allocations is running.
+    /// At least one of its allocations is running, or it is a periodic or parameterized job that is not stopped.
     Running,
     /// Nothing of it is running and nothing will: it is stopped, has finished or has given up.
     Dead,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
-use super::{JobRef, JobStatus, is_default};
+use super::{JobRef, JobStatus, Timestamp, is_default};
 
 resource! {
     /// A job without its status.
@@ -21,6 +21,12 @@ counts: BTreeMap<String, u32>,
         /// The evaluation that the API stored last, so that the next request can take its place.
         #[serde(default, skip_serializing_if = "String::is_empty")]
 evaluation: String,
+        /// When a periodic job was last given its schedule, resumed or started. No earlier time is launched.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scheduled_since: Option<Timestamp>,
+        /// For a dispatched run, a digest of the meta and payload, by which a repeated key is checked.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        dispatched: String,
     }
 }
 
@@ -38,9 +44,16 @@ resource! {
 }
 
 resource! {
-    /// The outcomes of a batch job's collected allocations. `metadata.uid` is the job's.
+    /// What must be remembered of a job after the evidence has been collected. `metadata.uid` is the job's.
     pub(crate) struct Ledger("ledgers", namespaced: true) {
+        /// The outcomes of collected batch allocations.
         entries: Vec<LedgerEntry>,
+        /// The last version whose dependencies were seen to be met.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cleared_version: u64,
+        /// The last time in its schedule that was launched or skipped.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scheduled_through: Option<Timestamp>,
     }
 }
 

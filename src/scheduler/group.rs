@@ -31,6 +31,7 @@ pub(crate) struct GroupView<'a> {
 }
 
 impl<'a> GroupView<'a> {
+    /// None for a parent, whose groups are only a pattern for its runs.
     pub fn all(cluster: &'a Cluster, job: Current<'a>, slots: &'a Slots<'a>) -> Vec<Self> {
         let view = |group| Self {
             cluster,
@@ -40,7 +41,7 @@ impl<'a> GroupView<'a> {
             filter: Filter::new(job.spec(), group),
             standings: RefCell::default(),
         };
-        job.spec().groups.iter().map(view).collect()
+        job.spec().groups.iter().filter(|_| !job.spec().is_parent()).map(view).collect()
     }
 
     pub(super) fn job_type(&self) -> JobType {
@@ -60,8 +61,12 @@ impl<'a> GroupView<'a> {
         if self.job.spec().stopped {
             return Vec::new();
         }
+        // While a newer version waits for its dependencies, batch work is seen through, and none is begun.
+        let is_winding_up = self.job_type().runs_to_completion()
+            && self.job.state.job.as_ref().is_some_and(|newest| newest.version != self.job.job.version);
+        let may_fill = |id: &SlotId<'a>| !is_winding_up || has_begun(self.slot(*id));
         if !self.job_type().runs_on_every_node() {
-            return (0..self.job.count(self.group)).map(SlotId::Index).collect();
+            return (0..self.job.count(self.group)).map(SlotId::Index).filter(may_fill).collect();
         }
         // A node that joins does not bring a finished sysbatch job back to life.
         let is_over = self.job.status().is_some_and(|status| status.phase == JobPhase::Dead)
@@ -71,7 +76,7 @@ impl<'a> GroupView<'a> {
         let held = self.slots.in_group(&self.group.name).filter(|(_, slot)| slot.primary.is_some());
         let entries = self.job.state.own_ledger().into_iter().flat_map(|ledger| &ledger.entries);
         let recorded = entries.filter(|entry| entry.group == self.group.name).flat_map(|entry| &entry.nodes);
-        let mut wanted: Vec<SlotId<'a>> = (open.map(|(name, _)| SlotId::Node(name)))
+        let mut wanted: Vec<SlotId<'a>> = (open.map(|(name, _)| SlotId::Node(name)).filter(may_fill))
             .chain(held.map(|(id, _)| id))
             .chain(recorded.map(|name| SlotId::Node(name)).filter(|id| self.recorded_outcome(*id).is_some()))
             .collect();
@@ -182,6 +187,13 @@ impl<'a> GroupView<'a> {
             Standing::Outdated => false,
         }
     }
+}
+
+/// Whether the slot has work, or had some that was taken from it while it was still wanted.
+fn has_begun(slot: Slot<'_>) -> bool {
+    let stop = slot.predecessor.and_then(|last| last.spec().stop.as_ref());
+    slot.holders().next().is_some()
+        || stop.is_some_and(|stop| !matches!(stop.cause.reason, Reason::ScaleDown | Reason::JobStopped))
 }
 
 pub(super) fn unsuitable(alloc: &Alloc, obstacle: Obstacle<'_>) -> Cause {

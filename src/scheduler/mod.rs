@@ -19,6 +19,7 @@ mod reschedule;
 mod rollout;
 mod survey;
 
+use dependencies::Fallback;
 use draft::Draft;
 pub(crate) use group::GroupView;
 pub(crate) use outcome::could_use;
@@ -42,14 +43,24 @@ pub(crate) fn plan(cluster: &Cluster, key: &ObjectKey, context: &Context) -> Pla
     let Some(state) = cluster.job(key).filter(|state| cluster.frozen_by(state).is_none()) else {
         return Plan::default();
     };
-    let slots = state.current().map(Slots::of).unwrap_or_default();
-    let views = state.current().map(|job| GroupView::all(cluster, job, &slots)).unwrap_or_default();
+    let held = state.current().filter(|job| job.is_held());
+    if let Some(job) = held.filter(|job| dependencies::unmet(cluster, &key.namespace, job.spec()).is_empty()) {
+        let clearing = state.unchanged(key).and(dependencies::clearing(Some(state), job.job));
+        return Plan { changes: vec![clearing], again_at: None };
+    }
+    let fallback = held.and_then(Fallback::of);
+    let planned = if held.is_some() { fallback.as_ref().and_then(|old| old.job(state)) } else { state.current() };
+    let slots = planned.map(Slots::of).unwrap_or_default();
+    let views = planned.map(|job| GroupView::all(cluster, job, &slots)).unwrap_or_default();
     let mut draft = Draft::new(cluster, state, context);
     let mut shared = state.unchanged(key);
     settle_leftovers(&mut draft, cluster, state);
 
-    if let Some(job) = state.current() {
-        let deployment = rollout::ensure_deployment(&mut draft, job, &views, context);
+    if let Some(job) = planned {
+        let deployment = match held {
+            Some(held) => rollout::hold(&mut draft, held, job, context),
+            None => rollout::ensure_deployment(&mut draft, job, &views, context),
+        };
         if let Some(stored) = job.deployment() {
             shared = shared.relying_on(stored);
         }
@@ -57,6 +68,8 @@ pub(crate) fn plan(cluster: &Cluster, key: &ObjectKey, context: &Context) -> Pla
         for view in &views {
             GroupPlanner::new(view, rollout::Gate::of(deployment.as_deref(), view), &mut draft).run();
         }
+    }
+    if let Some(job) = state.current() {
         outcome::record(&mut draft, job, context);
     }
     let (steps, again_at) = draft.finish();

@@ -22,7 +22,10 @@ pub(super) struct Gate {
 
 impl Gate {
     pub fn of(deployment: Option<&Deployment>, view: &GroupView<'_>) -> Self {
-        let phase = deployment.map_or(DeploymentPhase::Successful, |deployment| deployment.status.phase);
+        // Batch work has no rollouts. Anything else lacks one only if it was overtaken before that began.
+        let is_batch = view.job_type().runs_to_completion();
+        let without = if is_batch { DeploymentPhase::Successful } else { DeploymentPhase::Cancelled };
+        let phase = deployment.map_or(without, |deployment| deployment.status.phase);
         let progress = deployment.and_then(|deployment| deployment.status.groups.get(&view.group.name));
         let waiting = progress.filter(|progress| progress.needs_promotion() && !phase.is_terminal());
         Self {
@@ -48,19 +51,8 @@ pub(super) fn ensure_deployment(
         return Some(Arc::clone(deployment));
     }
     // One change, so that there are never two rollouts at once and none is forgotten in between.
-    let mut change = Change::default();
-    let overtaken = job.state.own_deployments().find(|deployment| !deployment.status.phase.is_terminal());
-    if let Some(overtaken) = overtaken {
-        let mut cancelled = Deployment::clone(overtaken);
-        cancelled.status.phase = DeploymentPhase::Cancelled;
-        cancelled.status.finished_at = Some(context.now);
-        cancelled.status.message = if job.spec().stopped {
-            "the job was stopped".into()
-        } else {
-            format!("overtaken by version {}", job.job.version)
-        };
-        change = change.update(cancelled);
-    }
+    let overtaken = unfinished_deployment(job);
+    let change = overtaken.map(|old| Change::default().update(cancelled(old, job, context))).unwrap_or_default();
     if job.spec().stopped || job.spec().job_type.runs_to_completion() {
         draft.push(change);
         return None;
@@ -78,6 +70,35 @@ pub(super) fn ensure_deployment(
     let deployment = Arc::new(Deployment::new(context.new_metadata(&job.job.metadata.namespace), spec, status));
     draft.push(change.put(&deployment));
     Some(deployment)
+}
+
+/// While `held` waits for its dependencies: ends the rollout that it overtook, and gives that of `fallback`.
+pub(super) fn hold(
+    draft: &mut Draft<'_>,
+    held: Current<'_>,
+    fallback: Current<'_>,
+    context: &Context,
+) -> Option<Arc<Deployment>> {
+    let Some(overtaken) = unfinished_deployment(held) else { return fallback.deployment().cloned() };
+    let cancelled = Arc::new(cancelled(overtaken, held, context));
+    draft.push(Change::default().update(&cancelled));
+    Some(cancelled)
+}
+
+fn unfinished_deployment(job: Current<'_>) -> Option<&Arc<Deployment>> {
+    job.state.own_deployments().find(|deployment| !deployment.status.phase.is_terminal())
+}
+
+fn cancelled(overtaken: &Deployment, by: Current<'_>, context: &Context) -> Deployment {
+    let mut cancelled = overtaken.clone();
+    cancelled.status.phase = DeploymentPhase::Cancelled;
+    cancelled.status.finished_at = Some(context.now);
+    cancelled.status.message = if by.spec().stopped {
+        "the job was stopped".into()
+    } else {
+        format!("overtaken by version {}", by.job.version)
+    };
+    cancelled
 }
 
 fn needs_canaries(view: &GroupView<'_>, overtaken: Option<&Arc<Deployment>>) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use etcd_client::{Compare, CompareOp};
 
 use super::Api;
 use super::error::{ApiError, ApiResult};
@@ -12,11 +13,11 @@ use super::kinds::Target;
 use super::write::{Written, already_exists, check_fresh, created, decode, retrying};
 use crate::model::{
     ApplyOutcome, DEFAULT_NAMESPACE, DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize,
-    Status, StoredJob, StoredJobStatus, Undo, VersionCause,
+    Schedule, Status, StoredJob, StoredJobStatus, Undo, VersionCause,
 };
-use crate::scheduler;
+use crate::scheduler::{self, dependencies};
 use crate::state::edit::{self, Edit, Head};
-use crate::state::{Context, Key, ObjectKey, Record, Table, View};
+use crate::state::{Change, Cluster, Context, Key, ObjectKey, Record, Table, View};
 
 type Halves = (Option<Arc<StoredJob>>, Option<Arc<StoredJobStatus>>);
 
@@ -59,9 +60,11 @@ async fn write(
             Some(job) => Some(read_head(api, job).await?),
             None => None,
         };
-        let Edit { outcome, job, change } = decide(head.as_ref().zip(view(&halves).as_ref()), &Api::context())?;
+        let edit = decide(head.as_ref().zip(view(&halves).as_ref()), &Api::context())?;
+        let acyclic = guards_against_cycles(api, target, head.as_ref(), &edit).await?;
+        let Edit { outcome, job, change } = edit;
         let view = View::Job(Arc::clone(&job), halves.1.filter(|status| status.metadata.uid == job.metadata.uid));
-        let guards = match outcome {
+        let mut guards = match outcome {
             ApplyOutcome::Unchanged => return Ok(Some((outcome, view))),
             // It exists from the start, even in the moment before a new cluster has stored it.
             ApplyOutcome::Created if target.namespace == DEFAULT_NAMESPACE => Vec::new(),
@@ -69,9 +72,43 @@ async fn write(
             ApplyOutcome::Created => vec![api.etcd.exists(namespace_key(target))],
             ApplyOutcome::Configured => Vec::new(),
         };
+        guards.extend(acyclic);
         Ok(api.commit(&change, guards).await?.map(|revision| (outcome, view.at(revision))))
     };
     retrying(attempt).await
+}
+
+/// The edit's spec, if it depends on a job that the one before did not. Only that can close a cycle.
+fn gains_a_dependency<'a>(head: Option<&Head>, edit: &'a Edit) -> Option<&'a JobSpec> {
+    let before = head.and_then(|head| head.version.as_ref()).map_or(&[][..], |version| &version.spec.job.depends_on);
+    edit.new_spec().filter(|spec| spec.depends_on.iter().any(|new| before.iter().all(|old| old.job != new.job)))
+}
+
+/// Gives guards on the jobs that the verdict rests on.
+fn refuse_cycle(cluster: &Cluster, target: &Target, spec: &JobSpec) -> ApiResult<Change> {
+    let walk = cluster.walk_dependencies(&ObjectKey::new(&target.namespace, &target.name), spec);
+    let Some(cycle) = walk.cycle else { return Ok(walk.relied_on) };
+    let mistake = FieldError::new("spec.dependsOn", format!("would form a cycle, in which no job can start: {cycle}"));
+    Err(Status::invalid("Job", &target.name, vec![mistake]).into())
+}
+
+/// Under these guards, only one lands of two writes that would form a cycle together.
+async fn guards_against_cycles(
+    api: &Api,
+    target: &Target,
+    head: Option<&Head>,
+    edit: &Edit,
+) -> ApiResult<Vec<Compare>> {
+    let Some(spec) = gains_a_dependency(head, edit) else { return Ok(Vec::new()) };
+    api.mirror.sync(&api.etcd).await?;
+    let cluster = api.mirror.cluster.read();
+    let read = refuse_cycle(&cluster, target, spec)?.guards;
+    if read.len() <= Change::MOST_OPERATIONS {
+        return Ok(read.iter().map(|(key, revision)| api.etcd.unchanged(key, *revision)).collect());
+    }
+    // They are too many for one transaction, so no job in the namespace may have been written since.
+    let jobs = api.etcd.full_key(Key::new(Table::Job, &[&target.namespace, ""]));
+    Ok(vec![Compare::mod_revision(jobs, CompareOp::Less, cluster.revision().0 + 1).with_prefix()])
 }
 
 async fn read_head(api: &Api, job: &Arc<StoredJob>) -> ApiResult<Head> {
@@ -93,7 +130,7 @@ async fn operate(
         .map(answer)
 }
 
-fn answer((outcome, view): (ApplyOutcome, View)) -> Response {
+pub(super) fn answer((outcome, view): (ApplyOutcome, View)) -> Response {
     let response = if outcome == ApplyOutcome::Created { created(view) } else { Json(view).into_response() };
     ([("Orch-Outcome", outcome.to_string())], response).into_response()
 }
@@ -159,15 +196,39 @@ pub(super) async fn preview(
     let (job, spec) = written_job(&mut target, written)?;
     api.mirror.sync(&api.etcd).await?;
     let rehearse = move || {
-        let rehearsal = scheduler::preview(&api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
+        let (cluster, key) = (api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
+        let rehearsal = scheduler::preview(&cluster, key.clone());
         let (head, context) = (rehearsal.head(), Api::context());
         check_version(&target, if_version, head.as_ref())?;
-        let edit = edit::apply(head.as_ref(), &job, spec, &context)?;
-        Ok(Json(rehearsal.run(edit, &context)))
+        let mut edit = edit::apply(head.as_ref(), &job, spec, &context)?;
+        if let Some(spec) = gains_a_dependency(head.as_ref(), &edit) {
+            refuse_cycle(&cluster, &target, spec)?;
+        }
+        let notes = edit.new_spec().map(|spec| launch_notes(&cluster, &key, spec, &context)).unwrap_or_default();
+        // The plan is that of the rollout which follows the wait.
+        if edit.new_spec().is_some_and(|spec| !spec.depends_on.is_empty()) {
+            edit.change = edit.change.and(dependencies::clearing(cluster.job(&key), &edit.job));
+        }
+        drop(cluster);
+        let mut preview = rehearsal.run(edit, &context);
+        preview.notes.splice(0..0, notes);
+        Ok(Json(preview))
     };
     tokio::task::spawn_blocking(rehearse)
         .await
         .map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?
+}
+
+/// What a preview says about when a new version starts.
+fn launch_notes(cluster: &Cluster, key: &ObjectKey, spec: &JobSpec, context: &Context) -> Vec<String> {
+    if spec.stopped {
+        return Vec::new();
+    }
+    let schedule = spec.periodic.as_ref().filter(|periodic| !periodic.suspended).and_then(|it| Schedule::of(it).ok());
+    let next = schedule.and_then(|schedule| schedule.next_after(context.now));
+    let subject = if spec.is_parent() { "its runs wait" } else { "it first waits" };
+    let waits = dependencies::unmet(cluster, &key.namespace, spec).into_iter().map(|it| format!("{subject} for {it}"));
+    next.map(|next| format!("its next run is due at {next}")).into_iter().chain(waits).collect()
 }
 
 pub(super) async fn stop(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {

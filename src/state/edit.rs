@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Change, Context, JobState, Key, Table};
+use super::{Change, Context, JobState, Key, Record, Table, Write};
 use crate::model::{
     ApplyOutcome, Evaluation, EvaluationPhase, EvaluationSpec, EvaluationStatus, FieldError, Job, JobSpec, JobVersion,
-    JobVersionSpec, MAX_COUNT, ObjectMeta, Status, StoredJob, VersionCause,
+    JobVersionSpec, MAX_COUNT, ObjectMeta, PARENT_LABEL, Status, StoredJob, VersionCause,
 };
 
 /// A job that exists, as much of it as an edit is decided on.
@@ -30,6 +30,16 @@ pub(crate) struct Edit {
     pub change: Change,
 }
 
+impl Edit {
+    /// The spec of the version that it makes, if it makes one.
+    pub fn new_spec(&self) -> Option<&JobSpec> {
+        self.change.writes.iter().find_map(|write| match write {
+            Write::Put(Record::JobVersion(version)) => Some(&version.spec.job),
+            _ => None,
+        })
+    }
+}
+
 pub(crate) type EditResult = Result<Edit, Box<Status>>;
 
 impl JobState {
@@ -44,22 +54,22 @@ impl JobState {
 /// Creates or updates a job. `spec` is the decoded `job.spec`.
 pub(crate) fn apply(head: Option<&Head>, job: &Job, spec: JobSpec, context: &Context) -> EditResult {
     let spec = with_counts(spec, head, false);
-    let (labels, annotations) = (job.metadata.labels.clone(), job.metadata.annotations.clone());
+    let before = head.and_then(Head::spec);
+    // Without its version, what was written still says what sort of job it is.
+    let written = || JobSpec::decode(&head?.job.spec).ok();
+    if let Some(mistake) = forbidden_change(before.clone().or_else(written).as_ref(), &spec) {
+        return Err(Status::invalid("Job", &job.metadata.name, vec![mistake]).into());
+    }
+    let (mut labels, annotations) = (job.metadata.labels.clone(), job.metadata.annotations.clone());
+    labels.extend(spec.launch.as_ref().map(|launch| (PARENT_LABEL.to_owned(), launch.parent.clone())));
     let Some(head) = head else {
-        let named = ObjectMeta::named(&job.metadata.namespace, &job.metadata.name).created_at(context.now);
-        let metadata = ObjectMeta { uid: context.new_id(), labels, annotations, ..named };
-        let stored = StoredJob::new(metadata, job.spec.clone(), 0, BTreeMap::new(), String::new());
-        let edit = new_version(stored, None, spec, Origin::applied(0), context);
-        return Ok(Edit { outcome: ApplyOutcome::Created, ..edit });
+        let named = ObjectMeta::named(&job.metadata.namespace, &job.metadata.name);
+        return Ok(create(ObjectMeta { labels, annotations, ..named }, job.spec.clone(), spec, String::new(), context));
     };
 
     let mut stored = StoredJob::clone(&head.job);
     stored.metadata = ObjectMeta { labels, annotations, ..stored.metadata };
-    match head.spec() {
-        Some(old) if old.job_type != spec.job_type => {
-            let why = format!("cannot change from {} to {}: delete the job first", old.job_type, spec.job_type);
-            Err(Status::invalid("Job", &job.metadata.name, vec![FieldError::new("spec.type", why)]).into())
-        }
+    match before {
         Some(old) if old == spec && stored == *head.job => Ok(head.unchanged()),
         Some(old) if old == spec => Ok(configured(stored, Change::default())),
         _ => {
@@ -67,6 +77,41 @@ pub(crate) fn apply(head: Option<&Head>, job: &Job, spec: JobSpec, context: &Con
             Ok(new_version(stored, Some(head), spec, Origin::applied(head.restarted_at_version()), context))
         }
     }
+}
+
+/// Creates a run of a periodic or parameterized job: the only way in which `launch` is set.
+pub(crate) fn create_run(metadata: ObjectMeta, spec: JobSpec, dispatched: String, context: &Context) -> Edit {
+    create(metadata, serde_json::to_value(&spec).unwrap_or_default(), spec, dispatched, context)
+}
+
+fn create(metadata: ObjectMeta, written: Value, spec: JobSpec, dispatched: String, context: &Context) -> Edit {
+    let metadata = ObjectMeta { uid: context.new_id(), ..metadata.created_at(context.now) };
+    let stored = StoredJob::new(metadata, written, 0, BTreeMap::new(), String::new(), None, dispatched);
+    Edit { outcome: ApplyOutcome::Created, ..new_version(stored, None, spec, Origin::applied(0), context) }
+}
+
+/// What sort of job it is stays the same for all its life.
+fn forbidden_change(old: Option<&JobSpec>, new: &JobSpec) -> Option<FieldError> {
+    let field = |spec: &JobSpec| if spec.periodic.is_some() { "spec.periodic" } else { "spec.parameterized" };
+    let (field, why) = match old {
+        Some(old) if old.job_type != new.job_type => {
+            ("spec.type", format!("cannot change from {} to {}: delete the job first", old.job_type, new.job_type))
+        }
+        Some(JobSpec { launch: Some(launch), .. }) if new.launch.as_ref() != Some(launch) => {
+            ("spec.launch", format!("cannot be changed or removed: this job is a run of job {}", launch.parent))
+        }
+        None | Some(JobSpec { launch: None, .. }) if new.launch.is_some() => {
+            ("spec.launch", "is set by orch alone: leave it out, or use `orchctl run` or `orchctl dispatch`".into())
+        }
+        Some(old) if new.is_parent() && !old.is_parent() => {
+            (field(new), "cannot be added to a job that runs by itself: delete the job first".into())
+        }
+        Some(old) if old.is_parent() && !new.is_parent() => {
+            (field(old), "cannot be removed from a job that launches runs: delete the job first".into())
+        }
+        _ => return None,
+    };
+    Some(FieldError::new(field, why))
 }
 
 impl Head {
@@ -157,6 +202,11 @@ impl Head {
                 Status::conflict(format!("job {} is stopped: apply it to start it", self.job.metadata.name)).into()
             );
         }
+        if spec.is_parent() {
+            let (name, verb) = (&self.job.metadata.name, if spec.periodic.is_some() { "run" } else { "dispatch" });
+            let why = format!("job {name} has no instances of its own: `orchctl {verb} {name}` starts a run");
+            return Err(Status::conflict(why).into());
+        }
         let origin =
             Origin { cause: VersionCause::Restart, restores: None, restarted_at_version: self.job.version + 1 };
         Ok(new_version(StoredJob::clone(&self.job), Some(self), spec, origin, context))
@@ -213,6 +263,9 @@ fn new_version(mut stored: StoredJob, head: Option<&Head>, job: JobSpec, origin:
     let Origin { cause, restores, restarted_at_version } = origin;
     stored.version += 1;
     stored.counts.clear();
+    if head.and_then(|head| timetable(&head.version.as_ref()?.spec.job)) != timetable(&job) {
+        stored.scheduled_since = Some(context.now);
+    }
     let name = JobVersion::name_for(&stored.metadata.name, stored.version);
     let metadata = ObjectMeta::named(&stored.metadata.namespace, name).created_at(context.now);
     let version = JobVersion::new(
@@ -221,6 +274,12 @@ fn new_version(mut stored: StoredJob, head: Option<&Head>, job: JobSpec, origin:
     );
     let change = evaluate(&mut stored, head, &format!("{cause:?}"), context).put(version);
     configured(stored, change)
+}
+
+/// The lines and the time zone by which a job launches runs, if it does.
+fn timetable(spec: &JobSpec) -> Option<(&[String], &str)> {
+    let periodic = spec.periodic.as_ref().filter(|periodic| !periodic.suspended && !spec.stopped)?;
+    Some((&periodic.schedules, &periodic.time_zone))
 }
 
 /// Raises the generation and stores a pending evaluation, in the place of one that is still pending.

@@ -7,7 +7,7 @@ use super::{Change, Key, ObjectKey, Record, Table};
 use crate::model::{
     Allocation, AllocationPhase, AllocationReport, AllocationSpec, AllocationStatus, Deployment, DeploymentPhase,
     Desired, Evaluation, EvaluationPhase, Event, Group, Health, JobRef, JobSpec, JobStatus, JobVersion, Ledger,
-    Request, Revision, StoredJob, StoredJobStatus, Timestamp,
+    ObjectMeta, Request, Revision, StoredJob, StoredJobStatus, Timestamp,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +67,19 @@ impl JobState {
         self.ledger.as_ref().filter(|ledger| self.owns(&ledger.metadata.uid))
     }
 
+    /// A copy of the job's ledger to update, or an empty one that takes the place of a purged namesake's.
+    pub fn ledger_to_edit(state: Option<&Self>, job: &StoredJob) -> Ledger {
+        let ObjectMeta { namespace, name, uid, .. } = &job.metadata;
+        match state.and_then(|state| state.ledger.as_deref()) {
+            Some(own) if own.metadata.uid == *uid => own.clone(),
+            other => {
+                let resource_version = other.map_or(Revision::ABSENT, |other| other.metadata.resource_version);
+                let metadata = ObjectMeta { uid: uid.clone(), resource_version, ..ObjectMeta::named(namespace, name) };
+                Ledger::new(metadata, Vec::new(), 0, None)
+            }
+        }
+    }
+
     pub fn own_evaluations(&self, phase: EvaluationPhase) -> impl Iterator<Item = &Arc<Evaluation>> {
         self.evaluations
             .values()
@@ -113,6 +126,10 @@ impl JobState {
 impl<'a> Current<'a> {
     pub fn spec(self) -> &'a JobSpec {
         &self.version.spec.job
+    }
+
+    pub fn key(self) -> ObjectKey {
+        ObjectKey::new(&self.job.metadata.namespace, &self.job.metadata.name)
     }
 
     pub fn job_ref(self) -> &'a JobRef {

@@ -8,8 +8,10 @@ use crate::cli::node::has_ended;
 use crate::cli::session::{Session, namespace_flag};
 use crate::cli::table::row;
 use crate::cli::text::{self, joined, moment, or_none, short_id, with_detail, word, yes_or_no};
+use crate::client::Query;
 use crate::model::{
-    Allocation, Deployment, DeploymentPhase, Evaluation, EvaluationPhase, GroupSummary, Job, JobSpec, Task,
+    Allocation, Dependency, Deployment, DeploymentPhase, Evaluation, EvaluationPhase, GroupSummary, Job, JobSpec,
+    JobStatus, PARENT_LABEL, RunSummary, Task,
 };
 
 pub(super) async fn job(session: &Session, name: &str) -> Result<Page> {
@@ -36,12 +38,30 @@ pub(super) async fn job(session: &Session, name: &str) -> Result<Page> {
     page.field("Version", format!("{}{stability}", status.version));
     let datacenters = spec.as_ref().map(|spec| joined(&spec.datacenters, ", "));
     page.optional("Datacenters", datacenters.filter(|names| !names.is_empty()));
+    if let Some(spec) = &spec {
+        page.field("Priority", spec.priority);
+        page.field("Node pool", &spec.node_pool);
+        how_it_starts(&mut page, spec);
+    }
+    if let Some(RunSummary { active, complete, failed, stopped, last, last_at, next_at }) = &status.runs {
+        page.optional("Next run", next_at.map(moment));
+        page.field(
+            "Last run",
+            or_none(last.as_ref().zip(*last_at).map(|(name, at)| format!("{name}, {}", moment(at)))),
+        );
+        page.field("Runs", format!("{active} active, {complete} complete, {failed} failed, {stopped} stopped"));
+    }
     let summary = |Deployment { metadata, spec, status, .. }: &Deployment| {
         let headline = format!("{} of version {}, {:?}", short_id(&metadata.name), spec.job_ref.version, status.phase);
         with_detail(headline, &status.message)
     };
     page.optional("Deployment", rollout.map(summary));
 
+    let is_current = status.observed_generation >= job.metadata.generation;
+    let dependencies = spec.iter().flat_map(|spec| {
+        spec.depends_on.iter().map(|it| dependency(it, Some(&status).filter(|_| is_current && !spec.stopped)))
+    });
+    page.section("Dependencies", "JOB CONDITION STATE", dependencies);
     let groups = status.groups.iter().map(|(name, group)| {
         let GroupSummary { desired, queued, starting, running, unknown, complete, failed, healthy, extra, stopping } =
             group;
@@ -64,8 +84,47 @@ pub(super) async fn job(session: &Session, name: &str) -> Result<Page> {
     page.section("Conditions", "TYPE STATUS AGE REASON", conditions);
     let all = format!("orchctl get allocs --job {name}{}", namespace_flag(session.namespace()));
     page.objects("Allocations", &allocations, &all);
+    if status.runs.is_some() {
+        let selector = format!("{PARENT_LABEL}={}", job.metadata.name);
+        let mut runs =
+            session.client.list::<Job>(&Query::namespace(session.namespace()).labels(&selector)).await?.items;
+        runs.retain(|run| run.spec["launch"]["parentUid"] == job.metadata.uid);
+        runs.sort_by_key(|run| std::cmp::Reverse(run.metadata.creation_timestamp));
+        let all = format!("orchctl get jobs -l {selector}{}", namespace_flag(session.namespace()));
+        page.objects("Latest runs", &runs, &all);
+    }
     page.events(session, &job).await?;
     Ok(page)
+}
+
+/// A parent's schedule or parameters, or where a run came from.
+fn how_it_starts(page: &mut Page, spec: &JobSpec) {
+    if let Some(periodic) = &spec.periodic {
+        let suspended = if periodic.suspended { ", suspended" } else { "" };
+        page.field("Schedule", format!("{} ({}){suspended}", joined(&periodic.schedules, "; "), periodic.time_zone));
+        page.field("Overlap", if periodic.no_overlap { "forbidden" } else { "allowed" });
+        page.optional("Start within", periodic.starting_deadline);
+    }
+    if let Some(rules) = &spec.parameterized {
+        page.field("Payload", word(rules.payload).to_lowercase());
+        let required = rules.meta_required.iter().map(|key| format!("{key} (required)"));
+        let keys = joined(required.chain(rules.meta_optional.iter().cloned()), ", ");
+        page.optional("Takes meta", Some(keys).filter(|keys| !keys.is_empty()));
+    }
+    if let Some(launch) = &spec.launch {
+        page.field("Parent", &launch.parent);
+        page.optional("Scheduled", launch.scheduled_at.map(moment));
+        page.optional("Dispatch key", Some(&launch.idempotency_key).filter(|key| !key.is_empty()));
+    }
+}
+
+/// `status` is absent when it says nothing about dependencies.
+fn dependency(Dependency { job, condition }: &Dependency, status: Option<&JobStatus>) -> Vec<String> {
+    let state = status.map(|status| {
+        let unmet = status.waiting_for.iter().find(|unmet| unmet.job == *job && unmet.condition == *condition);
+        unmet.map_or("met".to_owned(), |unmet| format!("waiting: {}", unmet.reason))
+    });
+    row![job, word(condition).to_lowercase(), state.as_deref().unwrap_or("-")]
 }
 
 fn program(task: &Task) -> &str {

@@ -7,7 +7,7 @@ use super::{Sweep, ledger};
 use crate::controllers::job_status::status_of;
 use crate::model::{DeploymentPhase, Evaluation, EvaluationPhase, JobPhase, Reason};
 use crate::scheduler::{has_completed, next_retry};
-use crate::state::{Alloc, Change, Current, JobState, ObjectKey, Presence, Record, SlotId, Slots};
+use crate::state::{Alloc, Change, Current, JobState, ObjectKey, Presence, Relation, SlotId, Slots};
 
 /// Beside the stable one and those in use.
 const VERSIONS_KEPT: usize = 6;
@@ -16,7 +16,7 @@ const EVALUATIONS_KEPT: usize = 50;
 impl Sweep<'_> {
     /// Gives the guards that all its changes need.
     pub(super) fn job(&mut self, key: &ObjectKey, job: &JobState) -> Change {
-        match job.current().filter(|current| self.is_dead_long_enough(*current)) {
+        match job.current().filter(|current| self.is_orphaned_run(*current) || self.is_dead_long_enough(*current)) {
             // All that it leaves is then an orphan, and goes next.
             Some(dead) => self.changes.push(Change::default().remove(dead.job)),
             None => {
@@ -24,23 +24,32 @@ impl Sweep<'_> {
                 self.versions_and_deployments(job);
                 self.evaluations(job);
                 self.events(&job.events, job.job.as_ref().map(|job| job.metadata.uid.as_str()));
-                let status = job.status.as_ref().filter(|_| job.job.is_none()).map(Record::from);
-                let ledger = job.ledger.as_ref().filter(|ledger| !job.owns(&ledger.metadata.uid)).map(Record::from);
-                status.into_iter().chain(ledger).for_each(|record| self.discard(record));
+                job.current().into_iter().filter(|job| job.spec().is_parent()).for_each(|parent| self.runs(parent));
+                job.status.iter().filter(|_| job.job.is_none()).for_each(|status| self.discard(status));
+                let ledger = job.ledger.iter().filter(|ledger| !job.owns(&ledger.metadata.uid));
+                self.changes.extend(ledger.map(|ledger| Change::default().remove(ledger)));
             }
         }
         job.unchanged(key)
     }
 
-    /// A service that has given up, or has a count of 0, is still wanted.
+    /// A service that has given up, or has a count of 0, is still wanted. So is a parent, which sees to its runs.
     fn is_dead_long_enough(&mut self, job: Current<'_>) -> bool {
-        let is_disposable = job.spec().stopped || job.spec().job_type.runs_to_completion();
+        let spec = job.spec();
+        let is_over =
+            (spec.stopped || spec.job_type.runs_to_completion()) && !spec.is_parent() && spec.launch.is_none();
         let finished_at =
             job.status().filter(|status| status.phase == JobPhase::Dead).and_then(|status| status.finished_at);
-        // The stored status lags behind a request that has just given the job work again.
-        is_disposable
+        is_over
             && finished_at.is_some_and(|since| self.has_expired(since, self.ages.dead_jobs))
-            && status_of(self.cluster, job, self.now).phase == JobPhase::Dead
+            && self.is_disposable(job)
+    }
+
+    /// For a job whose stored status is `Dead`. The next version of one that depends on it will ask how it ended.
+    pub(super) fn is_disposable(&self, job: Current<'_>) -> bool {
+        let is_named = self.cluster.related(Relation::DependsOn, &job.key()).next().is_some();
+        // The stored status lags behind a request that has just given the job work again.
+        (job.spec().stopped || !is_named) && status_of(self.cluster, job, self.now).phase == JobPhase::Dead
     }
 
     fn allocations(&mut self, state: &JobState) {
@@ -83,7 +92,9 @@ impl Sweep<'_> {
 
     fn versions_and_deployments(&mut self, job: &JobState) {
         let own_versions = || job.versions.keys().filter(|(_, uid)| job.owns(uid)).map(|(number, _)| *number);
+        let cleared = job.current().and_then(Current::cleared_version).map(|version| version.spec.job_ref.version);
         let kept: BTreeSet<u64> = (own_versions().rev().take(VERSIONS_KEPT))
+            .chain(cleared)
             .chain(job.stable_version())
             .chain(job.own_allocations().map(Alloc::version))
             .chain(job.own_ledger().into_iter().flat_map(|ledger| &ledger.entries).map(|entry| entry.version))
@@ -104,6 +115,7 @@ impl Sweep<'_> {
             let (job_ref, status) = (&deployment.spec.job_ref, &deployment.status);
             // The current one is the gate on updates, and a successful one is what makes its version stable.
             let is_needed = job.job.as_ref().is_some_and(|job| job.version == job_ref.version)
+                || cleared == Some(job_ref.version)
                 || status.phase == DeploymentPhase::Successful;
             let has_expired =
                 |sweep: &mut Self| status.finished_at.is_some_and(|since| sweep.has_expired(since, sweep.ages.history));

@@ -1,9 +1,9 @@
 //! Keeps the outcomes of batch work whose allocations are deleted, so that it does not run again.
 
 use super::job::removal;
-use crate::model::{Ledger, LedgerEntry, ObjectMeta};
+use crate::model::LedgerEntry;
 use crate::scheduler::has_completed;
-use crate::state::{Alloc, Change, Current, SlotId};
+use crate::state::{Alloc, Change, Current, JobState, SlotId};
 
 /// Each takes two of a change's writes. The rest wait for the next change, as both rewrite the ledger.
 const MOST_PER_CHANGE: usize = (Change::MOST_OPERATIONS - 2) / 2;
@@ -13,9 +13,7 @@ pub(super) fn fold(job: Current<'_>, finished: &[&Alloc]) -> Change {
     if finished.is_empty() {
         return Change::default();
     }
-    let ObjectMeta { namespace, name, uid, .. } = &job.job.metadata;
-    let empty = || Ledger::new(ObjectMeta { uid: uid.clone(), ..ObjectMeta::named(namespace, name) }, Vec::new());
-    let mut ledger = job.state.own_ledger().map_or_else(empty, |ledger| Ledger::clone(ledger));
+    let mut ledger = JobState::ledger_to_edit(Some(job.state), job.job);
     let mut change = Change::default();
 
     for alloc in finished.iter().take(MOST_PER_CHANGE) {

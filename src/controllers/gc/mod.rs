@@ -2,16 +2,22 @@
 
 mod job;
 mod ledger;
+mod runs;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::runs::parent_concerned;
 use super::wake_soon;
 use crate::model::{Action, Duration, Event, Revision, Timestamp};
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
-use crate::state::{Change, Cluster, Context, NodeState, ObjectKey, Observed, Presence, Record, Table};
+use crate::state::{
+    Change, Cluster, Context, JobState, NodeState, ObjectKey, Observed, Presence, Record, Relation, Table,
+};
 
 const COALESCE: Duration = Duration::from_millis(100);
+/// A look at a parent reads all its runs.
+const COALESCE_RUNS: Duration = Duration::from_secs(1);
 const EVENTS_KEPT: usize = 100;
 /// A cluster that makes garbage all the time must not keep `orchctl gc` waiting for ever.
 const LONGEST_FORCED_RUN: Duration = Duration::from_secs(20);
@@ -72,6 +78,10 @@ impl Reconciler for GcLoop {
         if let Some(job) = observed.job() {
             wake_soon(cluster, job, COALESCE, wake);
         }
+        parent_concerned(cluster, observed).iter().for_each(|parent| wake.within(parent, COALESCE_RUNS));
+        if let Some(job) = observed.job().filter(|_| observed.table == Table::Job) {
+            kept_by(cluster, job).for_each(|kept| wake.within(&kept, COALESCE));
+        }
         if let Some(name) = observed.node() {
             let node = cluster.node(name);
             let is_about_node = matches!(observed.table, Table::Node | Table::NodeLease | Table::Event);
@@ -94,6 +104,18 @@ impl Reconciler for GcLoop {
             self.sweep(cluster, key, context)
         })
     }
+}
+
+/// The jobs that may have been kept only for the sake of this one: its runs, and what it depended on.
+fn kept_by<'a>(cluster: &'a Cluster, key: &'a ObjectKey) -> impl Iterator<Item = ObjectKey> {
+    let versions = cluster.job(key).into_iter().flat_map(|job| job.versions.values());
+    let named = versions.flat_map(|version| &version.spec.job.depends_on);
+    let with_its_parent = |key: ObjectKey| {
+        let run = cluster.job(&key).and_then(JobState::current);
+        run.and_then(|run| cluster.parent_of(run)?.current()).map(|parent| parent.key()).into_iter().chain([key])
+    };
+    let needed = named.map(|dependency| ObjectKey::new(&key.namespace, &dependency.job)).flat_map(with_its_parent);
+    needed.chain(cluster.related(Relation::ChildOf, key).cloned())
 }
 
 fn everything(cluster: &Cluster) -> impl Iterator<Item = ObjectKey> {

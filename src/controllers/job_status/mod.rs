@@ -1,18 +1,24 @@
 //! A job's phase, counts and conditions, computed afresh from its allocations every time.
 
+mod parent;
+
 use std::collections::BTreeMap;
 
+use super::dependents::wake_dependents;
+use super::runs::parent_concerned;
 use super::{jobs_concerned_by_node, wake_soon};
 use crate::model::{
     AllocationPhase, Condition, DeploymentPhase, Duration, EvaluationPhase, JobPhase, JobStatus, JobType, ObjectMeta,
-    StoredJobStatus, Timestamp,
+    StoredJobStatus, Timestamp, UnmetDependency,
 };
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
-use crate::scheduler::{GroupView, Survey, survey};
+use crate::scheduler::{GroupView, Survey, dependencies, survey};
 use crate::state::{Change, Cluster, Context, Current, JobState, ObjectKey, Observed, Slots, Table};
 
 /// Lets the scheduler go first, and a burst of reports cost one write.
 const COALESCE: Duration = Duration::from_millis(30);
+/// A parent's status reads all its runs, and a stream of them changes it all the time.
+const COALESCE_RUNS: Duration = Duration::from_millis(200);
 
 pub(crate) struct JobStatusLoop;
 
@@ -30,6 +36,8 @@ impl Reconciler for JobStatusLoop {
         for job in own.into_iter().chain(&jobs_concerned_by_node(cluster, observed)) {
             wake_soon(cluster, job, COALESCE, wake);
         }
+        parent_concerned(cluster, observed).iter().for_each(|parent| wake.within(parent, COALESCE_RUNS));
+        wake_dependents(cluster, observed, wake);
     }
 
     fn reconcile(&self, cluster: &Cluster, key: &ObjectKey, context: &Context) -> Outcome {
@@ -58,17 +66,51 @@ fn unreadable(state: &JobState, message: String) -> JobStatus {
 }
 
 pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobStatus {
+    let spec = job.spec();
+    let status =
+        if spec.is_parent() { parent::status_of_parent(cluster, job) } else { status_of_groups(cluster, job, now) };
+    let waits = job.is_held() || (spec.is_parent() && !spec.stopped);
+    let waiting_for = if waits { dependencies::unmet(cluster, &job.job.metadata.namespace, spec) } else { Vec::new() };
+    let causes = why_it_waits(cluster, job, &waiting_for).into_iter().chain([status.message]);
+    let stable_version = job.state.stable_version();
+    let finished_before = job.status().and_then(|status| status.finished_at);
+    JobStatus {
+        message: causes.filter(|cause| !cause.is_empty()).collect::<Vec<_>>().join("; "),
+        version: job.job.version,
+        stable: stable_version == Some(job.job.version),
+        stable_version,
+        observed_generation: job.job.metadata.generation,
+        finished_at: (status.phase == JobPhase::Dead).then(|| finished_before.unwrap_or(now)),
+        waiting_for,
+        ..status
+    }
+}
+
+fn why_it_waits(cluster: &Cluster, job: Current<'_>, unmet: &[UnmetDependency]) -> Option<String> {
+    if unmet.is_empty() {
+        return None;
+    }
+    if let Some(cycle) = cluster.walk_dependencies(&job.key(), job.spec()).cycle {
+        return Some(format!("its dependencies form a cycle, {cycle}: apply one of these jobs without its part in it"));
+    }
+    let subject =
+        if job.spec().is_parent() { "its runs wait".into() } else { format!("version {} waits", job.job.version) };
+    Some(format!("{subject} for {}", unmet.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and for ")))
+}
+
+/// Only what follows from the allocations: the phase, the message, the counts and the conditions.
+fn status_of_groups(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobStatus {
     let slots = Slots::of(job);
     let views = GroupView::all(cluster, job, &slots);
     let surveys: Vec<Survey> = views.iter().map(survey).collect();
     let total = |count: fn(&Survey) -> u32| surveys.iter().map(|survey| u64::from(count(survey))).sum::<u64>();
     let (desired, complete, given_up) =
         (total(|s| s.summary.desired), total(|s| s.summary.complete), total(|s| s.given_up));
-    let (job_type, stopped) = (job.spec().job_type, job.spec().stopped);
+    let (job_type, stopped, is_held) = (job.spec().job_type, job.spec().stopped, job.is_held());
 
     // A job for every node waits for its first node, and a system job for the next one too.
     let may_get_a_node = job_type == JobType::System || (job_type == JobType::Sysbatch && desired == 0);
-    let is_over = stopped || (complete + given_up == desired && !may_get_a_node);
+    let is_over = stopped || (complete + given_up == desired && !may_get_a_node && !is_held);
     let allocations = || job.state.own_allocations();
     let phase = if is_over && allocations().all(|alloc| alloc.has_ended()) {
         JobPhase::Dead
@@ -99,6 +141,8 @@ pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> 
         let has_finished = phase == JobPhase::Dead && !stopped;
         let reason = if stopped {
             "Stopped"
+        } else if is_held {
+            "WaitingForDependencies"
         } else if has_finished {
             "Finished"
         } else {
@@ -109,12 +153,14 @@ pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> 
             condition("Failed", has_finished && given_up > 0, reason),
         ]
     } else {
-        let is_ready = !stopped && surveys.iter().all(|survey| survey.settled == survey.desired);
+        let is_ready = !stopped && !is_held && surveys.iter().all(|survey| survey.settled == survey.desired);
         vec![condition(
             "Ready",
             is_ready,
             if stopped {
                 "Stopped"
+            } else if is_held {
+                "WaitingForDependencies"
             } else if is_ready {
                 "AllHealthy"
             } else {
@@ -123,22 +169,16 @@ pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> 
         )]
     };
 
-    let stable_version = job.state.stable_version();
-    let finished_before = job.status().and_then(|status| status.finished_at);
     JobStatus {
         phase,
         message: deepest_cause(job, &surveys),
-        version: job.job.version,
-        stable: stable_version == Some(job.job.version),
-        stable_version,
-        observed_generation,
-        finished_at: (phase == JobPhase::Dead).then(|| finished_before.unwrap_or(now)),
         groups: views
             .iter()
             .zip(&surveys)
             .map(|(view, survey)| (view.group.name.clone(), survey.summary))
             .collect::<BTreeMap<_, _>>(),
         conditions,
+        ..JobStatus::default()
     }
 }
 

@@ -1,0 +1,32 @@
+//! The status of a periodic or parameterized job, computed from its runs. No clock enters it.
+
+use crate::model::{JobPhase, JobStatus, RunSummary, Schedule};
+use crate::state::{Cluster, Current, Ending};
+
+/// Only what a parent has of its own: the phase, the message and the runs.
+pub(super) fn status_of_parent(cluster: &Cluster, parent: Current<'_>) -> JobStatus {
+    let mut runs = RunSummary::default();
+    for run in cluster.runs_of(parent) {
+        *match run.ending() {
+            None => &mut runs.active,
+            Some((Ending::Complete, _)) => &mut runs.complete,
+            Some((Ending::Failed, _)) => &mut runs.failed,
+            Some((Ending::Stopped, _)) => &mut runs.stopped,
+        } += 1;
+    }
+    let launched_at = |run: &Current<'_>| run.job.metadata.creation_timestamp;
+    let last = cluster.runs_of(parent).max_by_key(launched_at);
+    (runs.last, runs.last_at) = last.map(|run| (run.job.metadata.name.clone(), launched_at(&run))).unzip();
+
+    let spec = parent.spec();
+    let last_ended = cluster.runs_of(parent).filter(|run| run.ending().is_some()).max_by_key(launched_at);
+    let last_failed = last_ended.filter(|run| !spec.stopped && matches!(run.ending(), Some((Ending::Failed, _))));
+    let mut message = last_failed.map(|run| format!("its run {} failed", run.job.metadata.name)).unwrap_or_default();
+    match spec.periodic.as_ref().filter(|periodic| !periodic.suspended && !spec.stopped).map(Schedule::of) {
+        Some(Ok(schedule)) => runs.next_at = schedule.next_after(parent.scheduled_through()),
+        Some(Err(why)) => message = why,
+        None => {}
+    }
+    let phase = if spec.stopped && runs.active == 0 { JobPhase::Dead } else { JobPhase::Running };
+    JobStatus { phase, message, runs: Some(runs), ..JobStatus::default() }
+}
