@@ -163,8 +163,9 @@ fn check_tag(tag: Option<&Tag>, line: usize) -> Result<(), Fault> {
     const KNOWN: [&str; 8] = ["str", "int", "float", "bool", "null", "seq", "map", "merge"];
     match tag {
         Some(tag) if !(tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix.as_str())) => {
-            let tag = printable(tag.suffix.trim_start_matches('!'));
-            Err(Fault::new(line, format!("!{tag} is a YAML tag, and orch has none; if it is text, put it in quotes")))
+            // It may be a password, so it is not shown.
+            let tag = if tag.suffix == "=" { "!=" } else { "what starts with !" };
+            Err(Fault::new(line, format!("{tag} is a YAML tag, and orch has none; if it is text, put it in quotes")))
         }
         _ => Ok(()),
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Group, JobSpec, JobVersion, ObjectMeta, Task};
+use super::{Group, JobSpec, JobVersion, ObjectMeta, Task, printable};
 
 /// The path under which a diff shows `orchctl rollout restart`.
 pub(crate) const RESTART_PATH: &str = "restartedAtVersion";
@@ -254,10 +254,11 @@ impl Changes {
         }
     }
 
-    /// Descends into objects that both sides have, so that each change names its smallest field.
+    /// Descends into the objects and items that both sides have, so that each change names its smallest field.
     fn leaves(&mut self, path: String, old: Option<&Value>, new: Option<&Value>, impact: Impact) {
         match (old, new) {
             _ if old == new => {}
+            _ if self.items(&path, old, new, impact) => {}
             (Some(Value::Object(old)), Some(Value::Object(new))) => {
                 for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
                     self.leaves(format!("{path}.{key}"), old.get(key), new.get(key), impact);
@@ -266,4 +267,39 @@ impl Changes {
             _ => self.0.push(FieldChange { path, old: old.cloned(), new: new.cloned(), impact }),
         }
     }
+
+    /// Compares two lists of objects item by item. False if they are something else.
+    fn items(&mut self, path: &str, old: Option<&Value>, new: Option<&Value>, impact: Impact) -> bool {
+        let (Some(old), Some(new)) = (labelled(old), labelled(new)) else { return false };
+        let (before, after): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            (old.iter().cloned().collect(), new.iter().cloned().collect());
+        for label in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+            self.leaves(format!("{path}[{label}]"), before.get(label).copied(), after.get(label).copied(), impact);
+        }
+        let order = |items: &[(String, &Value)]| -> Value {
+            let kept = items.iter().filter(|(label, _)| before.contains_key(label) && after.contains_key(label));
+            kept.map(|(label, _)| label.as_str()).collect()
+        };
+        self.leaves(path.to_owned(), Some(&order(&old)), Some(&order(&new)), impact);
+        true
+    }
+}
+
+/// The fields that can name a list's item, best first. An artifact's URL is not among them: paths are shown in events.
+const LABEL_FIELDS: [&str; 8] = ["name", "job", "destination", "target", "hostPath", "attribute", "operator", "value"];
+
+/// A list's objects, each with a label of its own: its name or the like, or else its position.
+fn labelled(list: Option<&Value>) -> Option<Vec<(String, &Value)>> {
+    let Some(list) = list else { return Some(Vec::new()) };
+    let mut taken = BTreeMap::new();
+    let mut labelled = Vec::new();
+    for (index, item) in list.as_array()?.iter().enumerate() {
+        let fields = item.as_object()?;
+        let name = LABEL_FIELDS.iter().find_map(|field| fields.get(*field)?.as_str());
+        // `#` is kept for telling apart the items that share a name.
+        let label = name.map_or_else(|| index.to_string(), |name| printable(name).replace('#', "%23"));
+        let count = *taken.entry(label.clone()).and_modify(|count| *count += 1).or_insert(1_usize);
+        labelled.push((if count == 1 { label } else { format!("{label}#{count}") }, item));
+    }
+    Some(labelled)
 }

@@ -1,17 +1,18 @@
 //! From what users write to checked, canonical values, with every mistake reported at once.
 //!
-//! `structure` compares JSON with the type's schema, so a new field needs no code there. `canonical`
-//! fills in what is inherited or left out, and `rules` and `policy_rules` refuse what cannot work.
+//! `structure` compares JSON with the type's schema, so a new field needs no code there. `inherit`
+//! fills in what is left out, `rules` refuses what cannot work, and `spelling` gives equal meanings one form.
 
-mod canonical;
+mod inherit;
 mod limits;
 mod names;
 mod object;
-mod policy_rules;
+mod paths;
 mod report;
 mod rules;
 mod schema;
 mod shape;
+mod spelling;
 mod structure;
 #[cfg(test)]
 mod tests;
@@ -51,14 +52,14 @@ fn decode_spec(value: &Value, report: &mut Report) -> Option<JobSpec> {
         return None;
     }
     let mut spec: JobSpec = typed(&written, &SPEC, report)?;
-    if let Err(error) = canonical::resolve_policies(&mut spec, &written) {
+    if let Err(error) = inherit::resolve_policies(&mut spec, &written) {
         report.error(&SPEC, error);
         return None;
     }
     // Paths count items as they were written, so the rules come before the sorting.
-    rules::check(&spec, report);
-    policy_rules::check(&spec, &written, report);
-    canonical::sort(&mut spec);
+    rules::check(&spec, &written, report);
+    inherit::resolve_meta(&mut spec);
+    spelling::normalize(&mut spec);
     limits::check_canonical(&spec, &SPEC, report);
     Some(spec)
 }

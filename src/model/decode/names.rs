@@ -36,8 +36,9 @@ pub(super) struct NameRule {
 }
 
 pub(super) const JOB: NameRule = NameRule { longest: 63, capitals: false, marks: "-._" };
-pub(super) const NAMESPACE: NameRule = NameRule { longest: 63, capitals: false, marks: "-" };
-/// Groups, tasks and services, which become folder names; also label names and values.
+/// Namespaces and services.
+pub(super) const DNS_LABEL: NameRule = NameRule { longest: 63, capitals: false, marks: "-" };
+/// Groups, tasks and volumes, which may become folder names; also label names and values.
 pub(super) const PART: NameRule = NameRule { longest: 63, capitals: true, marks: "-._" };
 /// A shell must be able to say `$ORCH_PORT_<name>`.
 pub(super) const PORT: NameRule = NameRule { longest: 63, capitals: true, marks: "_" };
@@ -84,4 +85,12 @@ pub(super) fn check_env_name(name: &str) -> Result<(), String> {
         return Ok(());
     }
     Err("a variable's name has only ASCII letters, digits, '_', '-' and '.', and does not start with a digit".into())
+}
+
+/// It becomes part of a variable's name.
+pub(super) fn check_meta_key(key: &str) -> Result<(), String> {
+    if (1..=128).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+        return Ok(());
+    }
+    Err("a meta key has 1 to 128 ASCII letters, digits, '_', '-' and '.'".into())
 }

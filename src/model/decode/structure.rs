@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 use super::names::{nearest, suggest};
 use super::report::{Path, Report, quoted};
 use super::shape::{Field, Shape};
+use super::spelling::choice;
 
 /// Reports what does not fit, and returns a value that does, so that further rules can be checked.
 ///
@@ -113,7 +114,7 @@ fn scalar(value: &Value, shape: &Shape) -> Result<Value, String> {
                 Some(whole) => Ok(serde_json::Number::from_i128(whole).into()),
             }
         }
-        (Shape::Choice(words), Value::String(text)) => match words.iter().find(|w| w.eq_ignore_ascii_case(text)) {
+        (Shape::Choice(words), Value::String(text)) => match choice(text, words) {
             Some(word) => Ok(word.as_str().into()),
             None => {
                 let words: Vec<_> = words.iter().map(String::as_str).collect();

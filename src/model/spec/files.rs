@@ -57,7 +57,7 @@ pub enum ChangeMode {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Artifact {
-    /// An `http` or `https` URL.
+    /// An `http` or `https` URL. `${NAME}` is replaced in it, as in arguments.
     pub source: String,
     /// The folder to put or unpack it in, under `local/`, `secrets/` or `alloc/`. With `mode: file`, the file.
     #[serde(default = "local")]
@@ -71,9 +71,18 @@ pub struct Artifact {
     /// Lets a file that is not unpacked be run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub executable: bool,
-    /// Sent with the request.
+    /// Sent with the request, and not to another server that it redirects to. `${NAME}` is replaced in the values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
+}
+
+impl Artifact {
+    /// The last part of a URL's path, as it is written there.
+    pub(crate) fn file_name(url: &str) -> &str {
+        let url = url.split(['?', '#']).next().unwrap_or_default();
+        let place = url.split_once("://").map_or(url, |(_, place)| place);
+        place.rsplit_once('/').map_or("", |(_, name)| name)
+    }
 }
 
 fn local() -> String {
@@ -96,6 +105,19 @@ pub enum ArtifactMode {
     Zip,
 }
 
+impl ArtifactMode {
+    /// What is done with a download of that name: never `Auto`.
+    pub(crate) fn resolve(self, name: &str) -> Self {
+        let name = name.to_ascii_lowercase();
+        match self {
+            Self::Auto if [".tar", ".tar.gz", ".tgz"].iter().any(|ending| name.ends_with(ending)) => Self::Tar,
+            Self::Auto if name.ends_with(".zip") => Self::Zip,
+            Self::Auto => Self::File,
+            chosen => chosen,
+        }
+    }
+}
+
 /// Where a task sees one of its group's volumes.
 #[derive(Clone, PartialOrd, Ord, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -103,7 +125,7 @@ pub enum ArtifactMode {
 pub struct VolumeMount {
     /// The volume's name in the group.
     pub volume: String,
-    /// A path in the container or sandbox. For any other process, a path in the task's folder.
+    /// An absolute path in the container or sandbox. For any other process, a relative one in the task's folder.
     pub destination: String,
     /// This task may not write to it.
     #[serde(default, skip_serializing_if = "is_default")]

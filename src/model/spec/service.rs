@@ -10,7 +10,7 @@ use crate::model::{Duration, is_default};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Service {
-    /// Unique within the group.
+    /// Its name in discovery and DNS: lower-case letters, digits and `-`. Unique within the group.
     pub name: String,
     /// The name of the group's port that it listens on.
     #[serde(default, skip_serializing_if = "Option::is_none")]

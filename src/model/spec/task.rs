@@ -43,13 +43,13 @@ pub struct Task {
     /// Files or variables that are rendered before it starts, and kept up to date.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<Template>,
-    /// What is downloaded before it first starts.
+    /// What is downloaded, in this order, before it first starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<Artifact>,
     /// Where it sees the group's volumes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volume_mounts: Vec<VolumeMount>,
-    /// The file under `local/` to which a dispatch's payload is written.
+    /// The file, relative to `local/`, to which a dispatch's payload is written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload_file: Option<String>,
     /// What to reserve for it.

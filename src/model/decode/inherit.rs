@@ -1,31 +1,25 @@
-//! Gives specs that mean the same one form: policies complete and in their place, and lists in order.
+//! Fills in what is inherited or left out, so that policies and `meta` are complete and in their place.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Result, Value};
 
-use crate::model::{Cpu, Duration, JobSpec, JobType, ReschedulePolicy, RestartPolicy, UpdatePolicy};
+use super::limits::MAX_JOB_BYTES;
+use crate::model::{Duration, JobSpec, JobType, ReschedulePolicy, RestartPolicy, UpdatePolicy};
 
 /// Builds each policy from its defaults and from what `written`, the spec's checked JSON, says.
 pub(super) fn resolve_policies(spec: &mut JobSpec, written: &Value) -> Result<()> {
     let job_type = spec.job_type;
     spec.update = None;
-    let job_meta = std::mem::take(&mut spec.meta);
     for (index, group) in spec.groups.iter_mut().enumerate() {
         let written_group = &written["groups"][index];
         let layers = [&written["update"], &written_group["update"]];
         group.update = (!job_type.runs_to_completion()).then(|| update(layers)).transpose()?;
         group.reschedule = reschedule(job_type, &written_group["reschedule"])?;
         group.restart = None;
-        let group_meta = std::mem::take(&mut group.meta);
         for (index, task) in group.tasks.iter_mut().enumerate() {
             let layers = [&written_group["restart"], &written_group["tasks"][index]["restart"]];
             task.restart = overlay(RestartPolicy::default_for(job_type), &layers)?;
-            task.meta =
-                job_meta.clone().into_iter().chain(group_meta.clone()).chain(std::mem::take(&mut task.meta)).collect();
-            if task.resources.cores > 0 {
-                task.resources.cpu = Cpu::from_millis(u64::from(task.resources.cores) * 1000);
-            }
         }
     }
     Ok(())
@@ -85,26 +79,21 @@ fn overlay<T: Serialize + DeserializeOwned>(base: T, layers: &[&Value]) -> Resul
     serde_json::from_value(merged)
 }
 
-/// Sorts the lists whose order has no meaning.
-pub(super) fn sort(spec: &mut JobSpec) {
-    if spec.datacenters.iter().any(|pattern| pattern.chars().all(|c| c == '*')) {
-        spec.datacenters.clear();
-    }
-    make_set(&mut spec.datacenters);
-    make_set(&mut spec.constraints);
-    spec.groups.sort_by(|a, b| a.name.cmp(&b.name));
+/// Moves the job's and the groups' `meta` into the tasks. It stops once the spec is too large to be accepted,
+/// since a small spec with many tasks could otherwise take gigabytes.
+pub(super) fn resolve_meta(spec: &mut JobSpec) {
+    let of_job = std::mem::take(&mut spec.meta);
+    let mut bytes = 0;
     for group in &mut spec.groups {
-        make_set(&mut group.constraints);
-        group.ports.sort_by(|a, b| a.name.cmp(&b.name));
-        group.services.sort_by(|a, b| a.name.cmp(&b.name));
-        group.tasks.sort_by(|a, b| a.name.cmp(&b.name));
-        for docker in group.tasks.iter_mut().filter_map(|task| task.docker.as_mut()) {
-            make_set(&mut docker.ports);
+        let of_group = std::mem::take(&mut group.meta);
+        for task in &mut group.tasks {
+            for (key, value) in of_group.iter().chain(&of_job) {
+                task.meta.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+            bytes += task.meta.iter().map(|(key, value)| key.len() + value.len() + r#""":"","#.len()).sum::<usize>();
+            if bytes > MAX_JOB_BYTES {
+                return;
+            }
         }
     }
-}
-
-fn make_set<T: Ord>(items: &mut Vec<T>) {
-    items.sort();
-    items.dedup();
 }

@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::SPEC;
-use super::limits::MAX_COUNT;
-use super::report::{Path, Report};
+use crate::model::decode::SPEC;
+use crate::model::decode::limits::MAX_COUNT;
+use crate::model::decode::report::{Path, Report};
 use crate::model::{
     DelayFunction, Duration, Group, JobSpec, JobType, Keep, ReschedulePolicy, RestartMode, RestartPolicy, UpdatePolicy,
 };
