@@ -39,6 +39,27 @@ pub fn signal(pid: u32, signal: Signal) {
     }
 }
 
+pub fn children(parent: u32) -> Vec<u32> {
+    match Path::new("/proc/thread-self/children").exists() {
+        true => listed_children(parent),
+        false => children_by_parent().remove(&parent).unwrap_or_default(),
+    }
+}
+
+/// A numeric field of `stat`, numbered as in proc(5).
+pub fn stat(pid: u32, number: usize) -> Option<u64> {
+    stat_field(pid, number)?.parse().ok()
+}
+
+/// The number after `name` in a file with one name and number to a line, as the kernel has many.
+pub fn counter(file: impl AsRef<Path>, name: &str) -> Option<u64> {
+    let value = |line: &str| {
+        let mut words = line.split_whitespace();
+        words.next().filter(|first| *first == name).and(words.next())?.parse().ok()
+    };
+    fs::read_to_string(file).ok()?.lines().find_map(value)
+}
+
 fn listed_children(pid: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();

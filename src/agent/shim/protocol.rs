@@ -12,11 +12,75 @@ use serde::{Deserialize, Serialize};
 
 use super::rotation::Limits;
 
+/// The argument that makes a shim run one [`Exec`]. Its standard input is a socket: it reads that line, answers with
+/// a line of `Result<(), String>`, and passes on the rest as input. Closing the socket ends the command. The command
+/// writes to the shim's standard output and error, and its exit code is the shim's.
+pub const EXEC: &str = "--exec";
+
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Launch {
+pub struct Program {
     pub command: String,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+}
+
+/// What a process enters before it becomes a task's program, or a command beside it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Confinement {
+    /// The file through which to join each cgroup.
+    pub cgroups: Vec<PathBuf>,
+    pub user: Option<User>,
+    /// Placed in the working folder, when there is no sandbox.
+    pub volumes: Vec<Bind>,
+    /// The first process of the sandbox to join, and its birth. The shim fills it in.
+    pub init: Option<(u32, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bind {
+    /// With no link in it.
+    pub source: PathBuf,
+    pub destination: PathBuf,
+    pub read_only: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// An empty folder to put its root together on.
+    pub root: PathBuf,
+    /// Outer ones first.
+    pub binds: Vec<Bind>,
+    /// Covered wherever a folder that holds it is seen.
+    pub hidden: PathBuf,
+    /// The size of `/tmp`, and of `/dev/shm`.
+    pub scratch_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exec {
+    pub program: Program,
+    pub confinement: Confinement,
+    /// The task's main process, which the command does not outlive.
+    pub main: u32,
+    /// Standard output is a terminal, which is the command's input too.
+    pub terminal: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub program: Program,
+    pub confinement: Confinement,
+    pub sandbox: Option<Sandbox>,
+    /// The cgroup's file with an `oom_kill` line.
+    pub oom_counter: Option<PathBuf>,
+    pub kill_signal: i32,
     pub journal: PathBuf,
     pub logs: PathBuf,
     pub log_limits: Limits,
@@ -26,6 +90,7 @@ pub struct Launch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     SetKillTimeout { ms: u64 },
+    SetKillSignal { number: i32 },
     Stop,
 }
 
@@ -36,6 +101,8 @@ pub enum Entry {
         /// With `pid`, tells the process from any other, across reboots too.
         birth: String,
         unix_ms: i64,
+        #[serde(default)]
+        confinement: Confinement,
     },
     StartFailed {
         why: String,
@@ -44,6 +111,9 @@ pub enum Entry {
     Exited {
         code: Option<i32>,
         signal: Option<i32>,
+        /// It failed unasked, and the kernel had killed one of the task's processes for memory.
+        #[serde(default)]
+        out_of_memory: bool,
         unix_ms: i64,
     },
     /// Every other process has ended too, and all output is written.

@@ -1,0 +1,98 @@
+//! Turns a task into what its shim is told.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::cgroups::{Limits, Name};
+use super::{running, search_path};
+use crate::agent::environment::Invocation;
+use crate::agent::handle::Handle;
+use crate::agent::shim::protocol::{Bind, Confinement, Launch, Program, Sandbox};
+use crate::agent::users::{self, Account};
+use crate::agent::{folders, logs};
+use crate::model::Task;
+
+/// Also makes the run's cgroup. It blocks.
+pub(super) fn prepare(handle: &Handle, name: &str, run: u64) -> Result<Launch, String> {
+    let (assignment, isolation, dir) = (handle.assignment(), &handle.node.isolation, handle.dir.task(name));
+    let task = assignment.group.task(name).ok_or("it is not in its group")?;
+    let process = task.process.as_ref().ok_or("it has neither `process` nor `docker`")?;
+    let account = users::account(handle, task)?;
+    let argv = std::iter::once(&process.command).chain(&process.args);
+    let program = program(Invocation::of(handle, task, Some(&search_path()), argv)?, task, account.as_ref())?;
+
+    let mut volumes = volumes(handle, task)?;
+    let sandbox = process.sandbox.then(|| sandbox(handle, task, std::mem::take(&mut volumes))).transpose()?;
+    if let (Some(volume), Err(why)) = (volumes.iter().find(|volume| volume.read_only), &isolation.sandbox) {
+        return Err(format!("this agent cannot make the volume at {:?} read-only: {why}", volume.destination));
+    }
+
+    let cores = pinned_cores(handle, name);
+    if let (false, Err(why)) = (cores.is_empty(), isolation.cores()) {
+        return Err(format!("this agent cannot keep a process to its cores: {why}"));
+    }
+    let (cgroups, cgroup) = (isolation.cgroups.as_ref().ok(), cgroup_name(handle, name, run));
+    let limits = Limits {
+        cpu_millis: task.resources.cpu.as_millis().max(cores.len() as u64 * 1000),
+        memory: task.resources.memory_limit().get(),
+        soft_memory: task.resources.memory_max.map(|_| task.resources.memory.get()),
+    };
+    let joins = cgroups.map(|cgroups| cgroups.create(&cgroup, limits, &cores)).transpose()?.unwrap_or_default();
+    Ok(Launch {
+        program,
+        confinement: Confinement { cgroups: joins, user: account.map(|account| account.user), volumes, init: None },
+        sandbox,
+        oom_counter: cgroups.map(|cgroups| cgroups.oom_counter(&cgroup)),
+        kill_signal: running::native(task.kill_signal).as_raw(),
+        journal: dir.journal(run),
+        logs: dir.logs(),
+        log_limits: logs::limits(&task.logs),
+        kill_timeout_ms: task.kill_timeout.as_millis(),
+    })
+}
+
+pub(super) fn program(invocation: Invocation, task: &Task, account: Option<&Account>) -> Result<Program, String> {
+    let Invocation { argv, mut env } = invocation;
+    if let Some(account) = account {
+        let home = if task.is_isolated() { Some(Path::new("/local")) } else { account.home.as_deref() };
+        env.entry("HOME".into()).or_insert_with(|| home.unwrap_or(Path::new("/")).display().to_string());
+        env.entry("USER".into()).or_insert_with(|| account.name.clone());
+    }
+    let mut argv = argv.into_iter();
+    Ok(Program { command: argv.next().ok_or("there is no command to run")?, args: argv.collect(), env })
+}
+
+pub(super) fn cgroup_name(handle: &Handle, task: &str, run: u64) -> Name {
+    Name { allocation: handle.id.clone(), task: task.into(), run, pinned: !pinned_cores(handle, task).is_empty() }
+}
+
+fn pinned_cores(handle: &Handle, task: &str) -> Vec<u16> {
+    handle.assignment().allocation.spec.pinned.get(task).map(|pinned| pinned.cores.clone()).unwrap_or_default()
+}
+
+fn volumes(handle: &Handle, task: &Task) -> Result<Vec<Bind>, String> {
+    let mounts = folders::volumes(handle, task)?.into_iter();
+    let mut binds = mounts.map(|it| bind(&it.source, it.destination, it.read_only)).collect::<Result<Vec<_>, _>>()?;
+    binds.sort_by_key(|bind| Path::new("/").join(&bind.destination));
+    Ok(binds)
+}
+
+fn sandbox(handle: &Handle, task: &Task, volumes: Vec<Bind>) -> Result<Sandbox, String> {
+    let dir = handle.dir.task(&task.name);
+    let (root, mut binds) = (dir.private("root"), Vec::new());
+    let make = |folder: &Path| fs::create_dir_all(folder).map_err(|error| format!("cannot make {folder:?}: {error}"));
+    make(&root)?;
+    for (source, destination) in [(dir.local(), "/local"), (dir.secrets(), "/secrets"), (handle.dir.shared(), "/alloc")]
+    {
+        make(&source)?;
+        binds.push(bind(&source, destination.into(), false)?);
+    }
+    binds.extend(volumes);
+    let hidden = handle.node.data.root.clone();
+    Ok(Sandbox { root, binds, hidden, scratch_bytes: task.resources.memory_limit().get() })
+}
+
+fn bind(source: &Path, destination: PathBuf, read_only: bool) -> Result<Bind, String> {
+    let source = source.canonicalize().map_err(|error| format!("cannot mount {source:?}: {error}"))?;
+    Ok(Bind { source, destination, read_only })
+}
