@@ -32,7 +32,6 @@ mod users;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -46,9 +45,6 @@ use self::allocations::Allocations;
 use crate::model::{Bytes, DriverStatus, NodeInfo, ability};
 use crate::server::loopback;
 use crate::store::{Etcd, EtcdConfig};
-
-/// How long beyond their kill timeouts tasks get to stop with the agent. Docker may be away.
-const STOP_MARGIN: Duration = Duration::from_secs(30);
 
 /// What becomes of the tasks when the agent is asked to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,19 +139,11 @@ pub(crate) async fn run(
         () = node.docker.monitor(&node.data) => Ok(()),
     };
     let stopped = match on_shutdown {
-        OnShutdown::StopTasks => stop_tasks(&node, &allocations).await,
+        OnShutdown::StopTasks => allocations.stop_tasks(&etcd).await,
         OnShutdown::LeaveTasks => Ok(()),
     };
     drop(halt);
     // The handles and the node refer to each other, and the node has the folder's lock and the lease.
     node.handles.lock().clear();
     result.and(stopped)
-}
-
-async fn stop_tasks(node: &Node, allocations: &Allocations) -> anyhow::Result<()> {
-    let assignments: Vec<_> = node.handles.lock().values().map(|handle| handle.assignment()).collect();
-    let longest = assignments.iter().flat_map(|it| &it.group.tasks).map(|task| task.kill_timeout).max();
-    node.stopping_tasks.cancel();
-    let patience = Duration::from(longest.unwrap_or_default()) + STOP_MARGIN;
-    tokio::time::timeout(patience, allocations.runners_ended()).await.context("some tasks could not be stopped")
 }

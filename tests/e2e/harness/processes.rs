@@ -85,7 +85,10 @@ pub(super) fn workloads(folder: &Path) -> Vec<Process> {
 /// Does to the agents whose data is under `folder` what a loss of power would.
 pub(super) fn kill_workloads(folder: &Path) {
     kill_processes(folder);
-    data_folders(folder, 3).iter().for_each(|data| remove_cgroups(data));
+    for data in data_folders(folder, 3) {
+        remove_cgroups(&data);
+        let _ = fs::read_link(data.join("secrets")).and_then(fs::remove_dir_all);
+    }
 }
 
 fn data_folders(folder: &Path, depth: usize) -> Vec<PathBuf> {
