@@ -1,7 +1,6 @@
 //! Whom a task runs as.
 
 use std::ffi::CString;
-use std::path::PathBuf;
 
 use nix::unistd::{self, Gid, Group, Uid};
 
@@ -18,24 +17,17 @@ pub(super) struct Owner {
     pub gid: u32,
 }
 
-#[derive(Debug)]
-pub(super) struct Account {
-    pub user: User,
-    pub name: String,
-    pub home: Option<PathBuf>,
-}
-
 /// Who should own the task's folders and files. `None` leaves them the agent's: the task runs as the agent's user,
 /// or is a container whose user has no number here.
 pub(super) fn owner(handle: &Handle, task: &Task) -> Result<Option<Owner>, String> {
     if task.docker.is_some() {
         return Ok(task.user.as_deref().and_then(numeric).filter(|_| handle.node.isolation.user.is_ok()));
     }
-    Ok(account(handle, task)?.map(|Account { user, .. }| Owner { uid: user.uid, gid: user.gid }))
+    Ok(account(handle, task)?.map(|user| Owner { uid: user.uid, gid: user.gid }))
 }
 
 /// Whom a process task runs as, if not as the agent's user.
-pub(super) fn account(handle: &Handle, task: &Task) -> Result<Option<Account>, String> {
+pub(super) fn account(handle: &Handle, task: &Task) -> Result<Option<User>, String> {
     let (isolation, sandboxed) = (&handle.node.isolation, task.is_isolated());
     let Some(written) = task.user.as_deref().or(sandboxed.then_some(UNPRIVILEGED)) else { return Ok(None) };
     if sandboxed {
@@ -43,7 +35,7 @@ pub(super) fn account(handle: &Handle, task: &Task) -> Result<Option<Account>, S
     }
     isolation.user.as_ref().map_err(|why| format!("this agent cannot run a process as {written:?}: {why}"))?;
     let account = look_up(written)?;
-    if sandboxed && account.user.uid == 0 {
+    if sandboxed && account.uid == 0 {
         return Err(format!("a sandboxed task cannot run as {written:?}, who is root: choose another user, or none"));
     }
     Ok(Some(account))
@@ -56,7 +48,7 @@ fn numeric(written: &str) -> Option<Owner> {
     Some(Owner { uid, gid: group.and_then(number).unwrap_or(uid) })
 }
 
-fn look_up(written: &str) -> Result<Account, String> {
+fn look_up(written: &str) -> Result<User, String> {
     let (user, group) = split(written);
     let failed = |error| format!("cannot look up the user {written:?}: {error}");
     let entry = match number(user) {
@@ -77,8 +69,8 @@ fn look_up(written: &str) -> Result<Account, String> {
         Some(name) => unistd::getgrouplist(&name, Gid::from_raw(gid)).map_err(failed)?,
         None => vec![Gid::from_raw(gid)],
     };
-    let (name, home) = entry.map_or((user.into(), None), |entry| (entry.name, Some(entry.dir)));
-    Ok(Account { user: User { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect() }, name, home })
+    let (name, home) = entry.map_or((user.into(), None), |entry| (entry.name, entry.dir.to_str().map(Into::into)));
+    Ok(User { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect(), name, home })
 }
 
 fn split(written: &str) -> (&str, Option<&str>) {
@@ -97,11 +89,11 @@ mod tests {
     #[test]
     fn a_user_is_a_name_or_a_number_with_an_optional_group() {
         let root = look_up("root").unwrap();
-        assert_eq!((root.user.uid, root.user.gid, root.name.as_str()), (0, 0, "root"));
-        assert_eq!(look_up("0:54321").unwrap().user.gid, 54321);
+        assert_eq!((root.uid, root.gid, root.name.as_str()), (0, 0, "root"));
+        assert_eq!(look_up("0:54321").unwrap().gid, 54321);
         let unlisted = look_up("54321").unwrap();
-        assert_eq!((unlisted.user, unlisted.home), (User { uid: 54321, gid: 54321, groups: vec![54321] }, None));
-        assert_eq!(look_up("54321:root").unwrap().user.groups, [0]);
+        assert_eq!(unlisted, User { uid: 54321, gid: 54321, groups: vec![54321], name: "54321".into(), home: None });
+        assert_eq!(look_up("54321:root").unwrap().groups, [0]);
     }
 
     #[test]

@@ -41,11 +41,13 @@ pub struct User {
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,
+    pub name: String,
+    pub home: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bind {
-    /// With no link in it.
+    /// A folder, and not a link to one.
     pub source: PathBuf,
     pub destination: PathBuf,
     pub read_only: bool,
@@ -57,8 +59,8 @@ pub struct Sandbox {
     pub root: PathBuf,
     /// Outer ones first.
     pub binds: Vec<Bind>,
-    /// Covered wherever a folder that holds it is seen.
-    pub hidden: PathBuf,
+    /// Covered wherever a folder that holds one is seen.
+    pub hidden: Vec<PathBuf>,
     /// The size of `/tmp`, and of `/dev/shm`.
     pub scratch_bytes: u64,
 }

@@ -1,5 +1,6 @@
 //! Runs one command beside a task, and leaves nothing of it behind, even when the agent is killed.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -102,7 +103,7 @@ impl Running {
     /// In a sandbox they go to its PID 1 instead of here, and only their session tells them from the task's own.
     fn kill_orphans(&self) {
         let Some(init) = self.init else { return };
-        let mut killed = std::collections::BTreeSet::new();
+        let mut killed = BTreeSet::new();
         loop {
             let is_ours = |pid: &u32| procfs::stat(*pid, STAT_SESSION) == Some(self.pid.into());
             let mut found: Vec<u32> = procfs::descendants(&[init]).into_iter().filter(is_ours).collect();

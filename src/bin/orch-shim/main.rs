@@ -17,7 +17,7 @@ mod supervisor;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::process::ExitCode;
 
@@ -25,6 +25,7 @@ use rustix::stdio::{stdin, stdout};
 use serde::de::DeserializeOwned;
 
 fn main() -> ExitCode {
+    close_inherited_files();
     let outcome = match std::env::args_os().nth(1) {
         Some(role) if role == shared::protocol::EXEC => socket(stdin()).map(exec::run),
         Some(role) if role == init::FLAG => socket(stdin()).map(init::run),
@@ -34,6 +35,15 @@ fn main() -> ExitCode {
         eprintln!("orch-shim {} is started by `orchd agent`, not by hand", env!("CARGO_PKG_VERSION"));
         ExitCode::from(2)
     })
+}
+
+/// What the agent was started with is not for tasks, and an open folder would be a way out of a sandbox.
+fn close_inherited_files() {
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let numbers: Vec<RawFd> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|number| *number > 2) {
+        let _ = nix::unistd::close(number);
+    }
 }
 
 fn socket(fd: BorrowedFd) -> Option<File> {

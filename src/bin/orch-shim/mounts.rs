@@ -32,7 +32,8 @@ impl Namespace {
     /// Mounts a folder, with what is mounted in it, under `top`, and gives the new mount.
     pub fn bind(&self, top: &Path, bind: &Bind) -> io::Result<OwnedFd> {
         let mount = || {
-            mount_bind_recursive(&bind.source, path_of(&make_folders(top, &bind.destination)?))?;
+            let source = rustix::fs::open(&bind.source, FOLDER | OFlags::PATH, Mode::empty())?;
+            mount_bind_recursive(path_of(&source), path_of(&make_folders(top, &bind.destination)?))?;
             // The first descriptor is of what now lies underneath.
             let mounted = make_folders(top, &bind.destination)?;
             if bind.read_only {

@@ -35,10 +35,8 @@ pub fn build(sandbox: &Sandbox) -> io::Result<()> {
     mount_change(root, MountPropagationFlags::UNBINDABLE)?;
     let show = |bind: &Bind| {
         let mounted = namespace.bind(root, bind)?;
-        match sandbox.hidden.strip_prefix(&bind.source) {
-            Ok(inner) => mount_new("tmpfs", &path_of(&mounted).join(inner), INERT | MountFlags::RDONLY, "mode=755"),
-            Err(_) => Ok(()),
-        }
+        let cover = |inner| mount_new("tmpfs", &path_of(&mounted).join(inner), INERT | MountFlags::RDONLY, "mode=755");
+        sandbox.hidden.iter().filter_map(|hidden| hidden.strip_prefix(&bind.source).ok()).try_for_each(cover)
     };
     for folder in SYSTEM_FOLDERS.map(Path::new) {
         match fs::read_link(folder) {

@@ -1,15 +1,13 @@
 //! Turns a task into what its shim is told.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use super::cgroups::{Limits, Name};
 use super::{running, search_path};
 use crate::agent::environment::Invocation;
 use crate::agent::handle::Handle;
-use crate::agent::shim::protocol::{Bind, Confinement, Launch, Program, Sandbox};
-use crate::agent::users::{self, Account};
-use crate::agent::{folders, logs};
+use crate::agent::shim::protocol::{Bind, Confinement, Launch, Program, Sandbox, User};
+use crate::agent::{folders, logs, users};
 use crate::model::Task;
 
 /// Also makes the run's cgroup. It blocks.
@@ -17,9 +15,9 @@ pub(super) fn prepare(handle: &Handle, name: &str, run: u64) -> Result<Launch, S
     let (assignment, isolation, dir) = (handle.assignment(), &handle.node.isolation, handle.dir.task(name));
     let task = assignment.group.task(name).ok_or("it is not in its group")?;
     let process = task.process.as_ref().ok_or("it has neither `process` nor `docker`")?;
-    let account = users::account(handle, task)?;
+    let user = users::account(handle, task)?;
     let argv = std::iter::once(&process.command).chain(&process.args);
-    let program = program(Invocation::of(handle, task, Some(&search_path()), argv)?, task, account.as_ref())?;
+    let program = program(Invocation::of(handle, task, Some(&search_path()), argv)?, task, user.as_ref())?;
 
     let mut volumes = volumes(handle, task)?;
     let sandbox = process.sandbox.then(|| sandbox(handle, task, std::mem::take(&mut volumes))).transpose()?;
@@ -40,7 +38,7 @@ pub(super) fn prepare(handle: &Handle, name: &str, run: u64) -> Result<Launch, S
     let joins = cgroups.map(|cgroups| cgroups.create(&cgroup, limits, &cores)).transpose()?.unwrap_or_default();
     Ok(Launch {
         program,
-        confinement: Confinement { cgroups: joins, user: account.map(|account| account.user), volumes, init: None },
+        confinement: Confinement { cgroups: joins, user: user, volumes, init: None },
         sandbox,
         oom_counter: cgroups.map(|cgroups| cgroups.oom_counter(&cgroup)),
         kill_signal: running::native(task.kill_signal).as_raw(),
@@ -51,12 +49,12 @@ pub(super) fn prepare(handle: &Handle, name: &str, run: u64) -> Result<Launch, S
     })
 }
 
-pub(super) fn program(invocation: Invocation, task: &Task, account: Option<&Account>) -> Result<Program, String> {
+pub(super) fn program(invocation: Invocation, task: &Task, user: Option<&User>) -> Result<Program, String> {
     let Invocation { argv, mut env } = invocation;
-    if let Some(account) = account {
-        let home = if task.is_isolated() { Some(Path::new("/local")) } else { account.home.as_deref() };
-        env.entry("HOME".into()).or_insert_with(|| home.unwrap_or(Path::new("/")).display().to_string());
-        env.entry("USER".into()).or_insert_with(|| account.name.clone());
+    if let Some(user) = user {
+        let home = if task.is_isolated() { Some("/local") } else { user.home.as_deref() };
+        env.entry("HOME".into()).or_insert_with(|| home.unwrap_or("/").into());
+        env.entry("USER".into()).or_insert_with(|| user.name.clone());
     }
     let mut argv = argv.into_iter();
     Ok(Program { command: argv.next().ok_or("there is no command to run")?, args: argv.collect(), env })
@@ -71,28 +69,28 @@ fn pinned_cores(handle: &Handle, task: &str) -> Vec<u16> {
 }
 
 fn volumes(handle: &Handle, task: &Task) -> Result<Vec<Bind>, String> {
-    let mounts = folders::volumes(handle, task)?.into_iter();
-    let mut binds = mounts.map(|it| bind(&it.source, it.destination, it.read_only)).collect::<Result<Vec<_>, _>>()?;
-    binds.sort_by_key(|bind| Path::new("/").join(&bind.destination));
+    let bind = |folders::Mount { source, destination, read_only }| match source.canonicalize() {
+        Ok(real) if real == source => Ok(Bind { source, destination, read_only }),
+        // A task with a volume further up could have put it there.
+        Ok(_) => Err(format!("cannot mount {source:?}: a link has taken its place since the agent started")),
+        Err(error) => Err(format!("cannot mount {source:?}: {error}")),
+    };
+    let mut binds = folders::volumes(handle, task)?.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?;
+    binds.sort_by(|one, other| one.destination.cmp(&other.destination));
     Ok(binds)
 }
 
 fn sandbox(handle: &Handle, task: &Task, volumes: Vec<Bind>) -> Result<Sandbox, String> {
-    let dir = handle.dir.task(&task.name);
-    let (root, mut binds) = (dir.private("root"), Vec::new());
-    let make = |folder: &Path| fs::create_dir_all(folder).map_err(|error| format!("cannot make {folder:?}: {error}"));
-    make(&root)?;
-    for (source, destination) in [(dir.local(), "/local"), (dir.secrets(), "/secrets"), (handle.dir.shared(), "/alloc")]
-    {
-        make(&source)?;
-        binds.push(bind(&source, destination.into(), false)?);
-    }
-    binds.extend(volumes);
-    let hidden = handle.node.data.root.clone();
-    Ok(Sandbox { root, binds, hidden, scratch_bytes: task.resources.memory_limit().get() })
-}
-
-fn bind(source: &Path, destination: PathBuf, read_only: bool) -> Result<Bind, String> {
-    let source = source.canonicalize().map_err(|error| format!("cannot mount {source:?}: {error}"))?;
-    Ok(Bind { source, destination, read_only })
+    let (data, dir) = (&handle.node.data, handle.dir.task(&task.name));
+    let root = dir.private("root");
+    fs::create_dir_all(&root).map_err(|error| format!("cannot make {root:?}: {error}"))?;
+    let own = [(dir.local(), "/local"), (dir.secrets(), "/secrets"), (handle.dir.shared(), "/alloc")];
+    let own = own.map(|(source, destination)| Bind { source, destination: destination.into(), read_only: false });
+    let secrets = data.secrets.path.canonicalize().ok().filter(|secrets| !secrets.starts_with(&data.root));
+    Ok(Sandbox {
+        root,
+        binds: own.into_iter().chain(volumes).collect(),
+        hidden: secrets.into_iter().chain([data.root.clone()]).collect(),
+        scratch_bytes: task.resources.memory_limit().get(),
+    })
 }

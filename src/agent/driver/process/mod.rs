@@ -72,8 +72,6 @@ impl ProcessTask {
 
     /// Gives what the shim had to complain of.
     async fn spawn_shim(&self, shim: &Path, run: u64, launch: &Launch) -> io::Result<String> {
-        fs::create_dir_all(self.dir.work())?;
-        fs::create_dir_all(self.dir.logs())?;
         match rustix::fs::mkfifoat(rustix::fs::CWD, self.dir.control(run), Mode::RUSR | Mode::WUSR) {
             Ok(()) | Err(Errno::EXIST) => {}
             Err(error) => return Err(error.into()),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal as Native, kill_process};
 
-use super::{launch, read_journal};
+use super::{launch, read_journal, try_control};
 use crate::agent::driver::Consumption;
 use crate::agent::handle::Handle;
 use crate::agent::shim::procfs;
@@ -60,6 +60,8 @@ pub(super) fn native(signal: Signal) -> Native {
 
 pub(in crate::agent::driver) async fn consumption(handle: &Handle, task: &Task) -> Option<Consumption> {
     let Running { run, main, .. } = find(handle, task).ok()?;
+    // Otherwise its parent is no shim, and could be that of the whole machine.
+    try_control(&handle.dir.task(&task.name), run).ok()??;
     let (node, cgroup) = (handle.node.clone(), launch::cgroup_name(handle, &task.name, run));
     let counted = move || node.isolation.cgroups.as_ref().ok()?.consumption(&cgroup);
     tokio::task::spawn_blocking(move || counted().or_else(|| add_up(main))).await.ok()?

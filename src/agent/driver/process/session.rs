@@ -20,7 +20,6 @@ use crate::agent::driver::{CommandOutput, Input, Output, Session, TerminalSize, 
 use crate::agent::environment::Invocation;
 use crate::agent::handle::Handle;
 use crate::agent::shim::protocol::{EXEC, Exec, line};
-use crate::agent::users;
 use crate::model::{CommandCheck, Task};
 
 const CHUNK: usize = 16 << 10;
@@ -69,7 +68,7 @@ async fn open(
 ) -> Result<Session, String> {
     let shim = handle.node.shim.as_ref().map_err(|why| format!("the process driver is unavailable: {why}"))?;
     let running = running::find(handle, task)?;
-    let program = launch::program(invocation, task, users::account(handle, task)?.as_ref())?;
+    let program = launch::program(invocation, task, running.confinement.user.as_ref())?;
     let exec = Exec { program, confinement: running.confinement, main: running.main, terminal: terminal.is_some() };
     let mut command = Command::new(shim);
     command.args([EXEC, &handle.id, &task.name]).env_clear().current_dir(handle.dir.task(&task.name).work());
