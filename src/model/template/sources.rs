@@ -1,0 +1,115 @@
+//! The functions that read the world: variables, secrets and services.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gotmpl::{Value, tmap};
+
+use super::functions::{Answer, Arguments};
+use super::run::Run;
+use super::{quoted, values};
+use crate::model::{Inputs, SecretValue, ServiceInstance};
+
+/// All that a task's templates can read.
+#[derive(Default)]
+pub(crate) struct TemplateSources {
+    /// The task's variables, and the node's facts.
+    pub variables: BTreeMap<String, String>,
+    /// The task's `secrets`.
+    pub readable: Vec<String>,
+    pub inputs: Inputs,
+}
+
+pub(super) fn env(run: &mut Run, it: Arguments<'_>) -> Answer {
+    let fallback = || it.values.get(1).cloned().unwrap_or_else(|| "".into());
+    Ok(run.sources.variables.get(it.text(0)?).map_or_else(fallback, |value| value.as_str().into()))
+}
+
+pub(super) fn must_env(run: &mut Run, it: Arguments<'_>) -> Answer {
+    let (name, value) = (it.text(0)?, env(run, it)?);
+    if value.is_truthy() { Ok(value) } else { Err(format!("the variable {} is empty or not set", run.mention(name))) }
+}
+
+type Entries = BTreeMap<String, Vec<u8>>;
+
+fn look_up<'a>(run: &mut Run, sources: &'a TemplateSources, name: &str) -> Result<Option<&'a Entries>, String> {
+    run.meter.step(sources.readable.len())?;
+    if !sources.readable.iter().any(|it| it == name) {
+        return Err(format!("the secret {} is not in the task's `secrets`", run.mention(name)));
+    }
+    // Asking for all of them saves a round trip for each.
+    if run.asked.secrets.is_empty() {
+        run.asked.secrets.extend(sources.readable.iter().cloned());
+    }
+    match sources.inputs.secrets.get(name) {
+        Some(SecretValue::Present(entries)) => Ok(Some(entries)),
+        Some(SecretValue::Missing) => Ok(None),
+        Some(SecretValue::Unavailable(why)) => Err(format!("secret {} cannot be read: {why}", quoted(name))),
+        None => Err(format!("secret {} has not arrived", quoted(name))),
+    }
+}
+
+pub(super) fn secret(run: &mut Run, it: Arguments<'_>) -> Answer {
+    let (name, sources) = (it.text(0)?, run.sources.clone());
+    let entries = look_up(run, &sources, name)?.ok_or_else(|| format!("secret {} does not exist", quoted(name)))?;
+    if it.values.len() == 1 {
+        let entries = entries.iter().map(|(key, value)| (key.as_str().into(), values::from_bytes(value)));
+        return Ok(Value::Map(Arc::new(entries.collect())));
+    }
+    let key = it.text(1)?;
+    let value = entries.get(key).ok_or_else(|| format!("secret {} has no key {}", quoted(name), run.mention(key)))?;
+    Ok(values::from_bytes(value))
+}
+
+pub(super) fn secret_exists(run: &mut Run, it: Arguments<'_>) -> Answer {
+    let sources = run.sources.clone();
+    Ok(Value::Bool(look_up(run, &sources, it.text(0)?)?.is_some()))
+}
+
+/// `name`, with `tag.` before it or `@datacenter` after it.
+pub(super) struct Query<'a> {
+    tag: Option<&'a str>,
+    name: &'a str,
+    datacenter: Option<&'a str>,
+}
+
+impl<'a> Query<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, String> {
+        let (text, datacenter) = text.rsplit_once('@').map_or((text, None), |(text, it)| (text, Some(it)));
+        let (tag, name) = text.rsplit_once('.').map_or((None, text), |(tag, name)| (Some(tag), name));
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        if !(1..=63).contains(&name.len()) || !name.chars().all(is_allowed) {
+            let forms = "service takes `name`, `tag.name` or `name@datacenter`";
+            return Err(format!("{forms}, and a name has only lower-case letters, digits and '-'"));
+        }
+        Ok(Self { tag, name, datacenter })
+    }
+
+    fn admits(&self, instance: &ServiceInstance) -> bool {
+        self.tag.is_none_or(|tag| instance.tags.iter().any(|it| it == tag))
+            && self.datacenter.is_none_or(|it| it == instance.datacenter)
+    }
+}
+
+pub(super) fn service(run: &mut Run, it: Arguments<'_>) -> Answer {
+    let query = Query::parse(it.text(0)?)?;
+    run.asked.services.insert(query.name.into());
+    let instances = run.sources.inputs.services.get(query.name).map_or(&[][..], Vec::as_slice);
+    run.meter.step(instances.len())?;
+    Ok(Value::List(instances.iter().filter(|it| query.admits(it)).map(|it| describe(query.name, it)).collect()))
+}
+
+fn describe(name: &str, instance: &ServiceInstance) -> Value {
+    tmap! {
+        "Name" => name,
+        "ID" => format!("{name}-{}", instance.allocation),
+        "Address" => instance.address.to_string(),
+        "Port" => i64::from(instance.port.unwrap_or_default()),
+        "Tags" => instance.tags,
+        "Node" => instance.node,
+        "Datacenter" => instance.datacenter,
+        "JobID" => instance.job,
+        "AllocID" => instance.allocation,
+        "Canary" => instance.canary,
+    }
+}
