@@ -15,6 +15,7 @@ use crate::harness::{self, Cluster, Setup, wait_for};
 use crate::usage::{cpu_seconds, peak_rss_mib};
 
 const SUBMITTERS: u32 = 8;
+const RACKS: u32 = 10;
 const PREFIX: &str = EtcdConfig::DEFAULT_PREFIX;
 const DAY: i64 = 24 * 60 * 60;
 
@@ -29,6 +30,9 @@ pub struct Options {
     /// Instances of each job, of 25m and 64Mi
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=100_000))]
     count: u32,
+    /// Spread each job over 10 racks
+    #[arg(long)]
+    spread: bool,
     /// Report a partial result after this many seconds
     #[arg(long, default_value_t = 240)]
     timeout: u32,
@@ -77,7 +81,7 @@ pub fn run(options: &Options) -> Value {
         "nodes": options.nodes,
         "jobs": options.jobs,
         "count": options.count,
-        "spread": false,
+        "spread": options.spread,
         "timeout": options.timeout,
         "complete": placed == wanted,
         "placed": placed,
@@ -119,7 +123,7 @@ async fn register_nodes(etcd: &mut Client, nodes: u32, unused_port: u16) {
                 "portRange": "20000-32000",
                 "drivers": {"process": {"available": true}},
                 "attributes": {"kernel.name": "linux"},
-                "meta": {"rack": format!("rack-{}", index % 10)},
+                "meta": {"rack": format!("rack-{}", index % RACKS)},
             },
         });
         let value = serde_json::to_vec(&serde_json::from_value::<NodeLease>(node).unwrap()).unwrap();
@@ -137,6 +141,9 @@ async fn submit_lane(http: &reqwest::Client, url: &str, lane: u32, options: &Opt
         job["spec"]["update"] = json!({});
         job["spec"]["datacenters"] = json!(["dc1"]);
         job["spec"]["groups"][0]["tasks"][0]["resources"] = json!({"cpu": "25m", "memory": "64Mi"});
+        if options.spread {
+            job["spec"]["groups"][0]["spreads"] = json!([{"attribute": "meta.rack", "weight": 100}]);
+        }
         let request = http.put(format!("{url}/apis/orch.io/v1/namespaces/default/jobs/{name}/apply")).json(&job);
         let response = request.send().await.unwrap();
         let (status, body) = (response.status(), response.text().await.unwrap());
@@ -173,6 +180,15 @@ fn verify(cluster: &Cluster, options: &Options) -> usize {
     let slots: BTreeSet<_> = specs().map(|spec| (&spec.job_ref.name, spec.index)).collect();
     let wanted = options.jobs as usize * options.count as usize;
     assert_eq!((allocations.len(), slots.len()), (wanted, wanted), "allocations, and distinct slots");
+    if options.spread {
+        let mut per_rack = BTreeMap::<_, u32>::new();
+        for spec in specs() {
+            let node: u32 = spec.node_name.trim_start_matches("node-").parse().unwrap();
+            *per_rack.entry((&spec.job_ref.name, node % RACKS)).or_default() += 1;
+        }
+        let most = options.count.div_ceil(RACKS.min(options.nodes));
+        assert_eq!(per_rack.iter().find(|(_, count)| **count > most), None, "a rack has more than its share");
+    }
     let diagnosis: Diagnosis = serde_json::from_value(cluster.get("diagnosis")).unwrap();
     assert!(diagnosis.findings.is_empty(), "the audit found: {:?}", diagnosis.findings);
     specs().map(|spec| &spec.node_name).collect::<BTreeSet<_>>().len()

@@ -1,10 +1,13 @@
 //! The loop around the scheduler: which changes give which jobs another look.
 
 use super::{jobs_concerned_by_node, wake_soon};
-use crate::model::Duration;
+use crate::model::{Duration, JobSpec};
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
 use crate::scheduler::{Plan, could_use, plan};
 use crate::state::{Cluster, Context, ObjectKey, Observed, Record, Table};
+
+/// That of most jobs, so that it neither waits for them nor holds them up.
+const PRIORITY_OF_THE_DELETED: u8 = 50;
 
 pub(crate) struct SchedulerLoop;
 
@@ -35,16 +38,39 @@ impl Reconciler for SchedulerLoop {
         if node_changed || observed.freed {
             let node = observed.node().and_then(|name| cluster.node(name));
             let may_go_on = |key: &&ObjectKey| {
-                node_changed || cluster.job(key).zip(node).is_some_and(|(job, node)| could_use(job, node))
+                node_changed || cluster.job(key).zip(node).is_some_and(|(job, node)| could_use(cluster, job, node))
             };
             cluster.blocked_jobs().iter().filter(may_go_on).for_each(|job| wake.now(job));
         }
+        match observed.table {
+            Table::SchedulerConfig => cluster.blocked_jobs().iter().for_each(|job| wake.now(job)),
+            Table::Job | Table::JobVersion => wake_preemptors(cluster, observed, wake),
+            _ => {}
+        }
+    }
+
+    fn priority(&self, cluster: &Cluster, job: &ObjectKey) -> u8 {
+        spec_of(cluster, job).map_or(PRIORITY_OF_THE_DELETED, |spec| spec.priority)
     }
 
     fn reconcile(&self, cluster: &Cluster, job: &ObjectKey, context: &Context) -> Outcome {
         let Plan { changes, again_at } = plan(cluster, job, context);
         Ok(Decision { changes, again_at })
     }
+}
+
+fn spec_of<'a>(cluster: &'a Cluster, job: &ObjectKey) -> Option<&'a JobSpec> {
+    Some(cluster.job(job)?.current()?.spec())
+}
+
+/// A job that has changed may have lowered its priority, and so put its room within others' reach.
+fn wake_preemptors(cluster: &Cluster, observed: &Observed, wake: &mut Wake<'_>) {
+    let has_room = |job: &&ObjectKey| cluster.job(job).is_some_and(|job| !job.allocations.is_empty());
+    let Some(changed) = observed.job().filter(has_room).and_then(|job| spec_of(cluster, job)) else { return };
+    let preemption = cluster.scheduler_settings().preemption;
+    let outranks = |spec: &JobSpec| spec.priority > changed.priority && preemption.allows(spec.job_type);
+    let preemptors = cluster.blocked_jobs().iter().filter(|job| spec_of(cluster, job).is_some_and(outranks));
+    preemptors.for_each(|job| wake.now(job));
 }
 
 /// Most reports only add an event or a message, which no plan depends on.

@@ -85,6 +85,12 @@ pub struct AllocationSpec {
 }
 
 impl AllocationSpec {
+    /// Its ports, cores and devices.
+    pub(crate) fn exclusives(&self) -> impl Iterator<Item = Exclusive> {
+        let ports = self.ports.values().copied().map(Exclusive::Port);
+        ports.chain(self.pinned.values().flat_map(Pinned::exclusives))
+    }
+
     /// The one rule for an allocation's phase, given what its agent last reported.
     pub fn phase(&self, reported: Option<&AllocationStatus>) -> AllocationPhase {
         let reported = reported.map(|status| status.phase).unwrap_or_default();
@@ -109,6 +115,28 @@ pub struct Pinned {
     /// The IDs of its devices, by kind.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: BTreeMap<String, Vec<String>>,
+}
+
+impl Pinned {
+    pub(crate) fn exclusives(&self) -> impl Iterator<Item = Exclusive> {
+        let devices = self.devices.iter().flat_map(|(kind, ids)| ids.iter().map(|id| Exclusive::device(kind, id)));
+        self.cores.iter().copied().map(Exclusive::Core).chain(devices)
+    }
+}
+
+/// A part of a node that only one allocation may have.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exclusive {
+    Port(u16),
+    Core(u16),
+    /// Its kind and its ID, boxed to keep the many ports small.
+    Device(Box<(String, String)>),
+}
+
+impl Exclusive {
+    pub fn device(kind: &str, id: &str) -> Self {
+        Self::Device(Box::new((kind.into(), id.into())))
+    }
 }
 
 /// Whether an allocation should run.

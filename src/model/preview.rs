@@ -25,6 +25,9 @@ pub struct Preview {
     /// What would not fit, by group.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unplaced: BTreeMap<String, Unplaced>,
+    /// How many allocations of other jobs would be preempted, by `NAMESPACE/JOB`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub preempted: BTreeMap<String, u32>,
     /// What else to expect, such as a wait for promotion or an instance that stays behind.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,

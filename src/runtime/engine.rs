@@ -112,7 +112,8 @@ impl Engine {
         for _ in 0..self.loops.len() {
             let index = self.turn;
             self.turn = (self.turn + 1) % self.loops.len();
-            if let Some(key) = self.loops[index].queue.pop(now) {
+            let Loop { reconciler, queue, .. } = &mut self.loops[index];
+            if let Some(key) = queue.pop(now, |key| reconciler.priority(cluster, key)) {
                 self.decide(index, key, cluster, now);
                 return true;
             }
@@ -122,7 +123,7 @@ impl Engine {
 
     fn decide(&mut self, index: usize, key: ObjectKey, cluster: &mut Cluster, now: Timestamp) {
         if self.committer.is_pending(&key) {
-            return self.park(index, key);
+            return self.park(index, key, cluster);
         }
         let this = &mut self.loops[index];
         if let Some((_, not_before)) = this.failing.get(&key).filter(|(_, not_before)| now < *not_before) {
@@ -161,12 +162,14 @@ impl Engine {
         self.committer.submit(key, changes)?;
         claims.iter().for_each(|claim| cluster.count_claim(claim, true));
         if self.committer.is_pending(key) {
-            self.park(index, key.clone());
+            self.park(index, key.clone(), cluster);
         }
         Ok(())
     }
 
-    fn park(&mut self, index: usize, key: ObjectKey) {
+    fn park(&mut self, index: usize, key: ObjectKey, cluster: &Cluster) {
+        let Loop { reconciler, queue, .. } = &mut self.loops[index];
+        queue.keep_place(&key, reconciler.priority(cluster, &key));
         let waiting = self.parked.entry(key).or_default();
         if !waiting.contains(&index) {
             waiting.push(index);
@@ -183,7 +186,7 @@ impl Engine {
             let waiting = self.parked.remove(&key).unwrap_or_default();
             // The loop that decided is first in the list, and lets one that waited go before it.
             self.turn = waiting.get(1).copied().unwrap_or(self.turn);
-            waiting.into_iter().for_each(|index| self.loops[index].queue.push(&key));
+            waiting.into_iter().for_each(|index| self.loops[index].queue.resume(&key));
         }
     }
 }

@@ -19,6 +19,12 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Wakes the keys whose decision a changed object may alter.
     fn route(&self, cluster: &Cluster, observed: &Observed, wake: &mut Wake<'_>);
 
+    /// Of the keys that are awake, the highest go first. Lower ones also wait while a higher one has changes
+    /// pending, but no key waits for more than two seconds.
+    fn priority(&self, _cluster: &Cluster, _key: &ObjectKey) -> u8 {
+        0
+    }
+
     /// Decides what should be written for `key`, which is nothing when all is as it should be.
     ///
     /// After a decision with changes, it is called again as soon as the cluster shows their outcome,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::placer::Taken;
+use super::placer::{Preemptible, Taken};
 use crate::model::{
     Action, Allocation, AllocationSpec, Cause, Desired, PlanCounts, Reason, Request, Stop, Timestamp, Unplaced,
 };
@@ -35,6 +35,7 @@ pub(super) struct Draft<'a> {
     cluster: &'a Cluster,
     pub context: &'a Context,
     is_batch: bool,
+    may_preempt: bool,
     /// Requests to stop, by allocation.
     requests: BTreeMap<&'a str, &'a Arc<Request>>,
     /// Requests that a step of this plan deletes.
@@ -54,6 +55,7 @@ impl<'a> Draft<'a> {
             cluster,
             context,
             is_batch: job.current().is_some_and(|job| job.spec().job_type.runs_to_completion()),
+            may_preempt: job.current().is_some_and(|job| Preemptible::by(cluster, job.spec()).is_some()),
             requests: stops.filter_map(|request| Some((request.spec.allocation.as_deref()?, request))).collect(),
             served: BTreeSet::new(),
             steps: Vec::new(),
@@ -108,6 +110,12 @@ impl<'a> Draft<'a> {
 
     /// The change that asks `alloc` to stop, for the caller to add to a step.
     pub fn stopping(&mut self, alloc: &Alloc, cause: &Cause) -> Change {
+        if self.may_preempt
+            && alloc.should_run()
+            && let Some(alloc) = self.cluster.allocation(&alloc.object.metadata.namespace, alloc.id())
+        {
+            self.taken.leave(alloc);
+        }
         // One that is merely `Unknown` is given up by a later plan, which knows whether it may be.
         let is_lost = !alloc.has_ended()
             && match self.cluster.presence(alloc.node()) {

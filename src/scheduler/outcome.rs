@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::draft::{Draft, Step};
 use super::filter::Obstacle;
+use super::placer::Preemptible;
 use crate::model::{
     Evaluation, EvaluationPhase, EvaluationSpec, EvaluationStatus, EventType, PlanCounts, Reason, Unplaced,
 };
-use crate::state::{Alloc, Change, Context, Current, JobState, NodeState};
+use crate::state::{Alloc, Change, Cluster, Context, Current, JobState, NodeState};
 
 pub(super) fn record(draft: &mut Draft<'_>, job: Current<'_>, context: &Context) {
     let mut plan: BTreeMap<String, PlanCounts> = BTreeMap::new();
@@ -36,7 +37,8 @@ pub(super) fn record(draft: &mut Draft<'_>, job: Current<'_>, context: &Context)
     let blocked = job.state.own_evaluations(EvaluationPhase::Blocked).next();
     let was_unplaced = blocked.map(|blocked| blocked.status.unplaced.clone()).unwrap_or_default();
     // What this plan frees can be used only by the next, so it is too early to call anything blocked.
-    let frees_room = draft.tally.keys().any(|(_, step, _)| matches!(step, Step::Stop | Step::Replace));
+    let frees_room =
+        draft.taken.has_preempted || draft.tally.keys().any(|(_, step, _)| matches!(step, Step::Stop | Step::Replace));
     let unplaced = if frees_room && !draft.unplaced.is_empty() { was_unplaced.clone() } else { draft.unplaced.clone() };
     if pending.is_none() && plan.is_empty() && says_the_same(&unplaced, &was_unplaced) {
         return;
@@ -85,9 +87,14 @@ fn says_the_same(one: &BTreeMap<String, Unplaced>, other: &BTreeMap<String, Unpl
 }
 
 /// Whether room that was freed on `node` might let a blocked job go on. It errs towards yes.
-pub(crate) fn could_use(job: &JobState, node: &NodeState) -> bool {
+pub(crate) fn could_use(cluster: &Cluster, job: &JobState, node: &NodeState) -> bool {
     let Some(info) = node.info().filter(|_| node.closed_by().is_none()) else { return false };
-    let free = info.capacity - node.used();
+    let mut used = node.used();
+    if let Some(preemptible) = job.current().and_then(|job| Preemptible::by(cluster, job.spec())) {
+        let victims = node.allocations.values().filter(|alloc| preemptible.priority(alloc).is_some());
+        used = victims.fold(used, |used, victim| used - victim.spec().resources);
+    }
+    let free = info.capacity - used;
     let mut groups = job.versions.values().flat_map(|version| &version.spec.job.groups);
     // A replacement may also use the room of the one that it replaces.
     let is_there = |alloc: &Alloc| alloc.should_run() && job.allocations.contains_key(alloc.id());

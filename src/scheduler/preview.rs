@@ -2,13 +2,16 @@
 //! which every task starts and turns healthy at once.
 
 use super::group::{GroupView, Standing};
+use super::placer::Preemptible;
 use super::plan;
 use crate::model::{
     AllocationPhase, AllocationReport, AllocationStatus, ApplyOutcome, Deployment, Duration, EvaluationPhase, Health,
-    JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
+    JobSpec, JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
 };
 use crate::state::edit::{Edit, Head};
-use crate::state::{Alloc, Change, Cluster, Context, JobState, ObjectKey, Presence, Record, Slots, Stored, Write};
+use crate::state::{
+    Alloc, Change, Claim, Cluster, Context, JobState, ObjectKey, Presence, Record, Slots, Stored, Write,
+};
 
 /// A large group is rolled in wider waves than it asks for, which changes the pace and not the sum.
 const MOST_WAVES: u32 = 20;
@@ -17,14 +20,28 @@ const MOST_ROUNDS: usize = 400;
 pub(crate) struct Rehearsal {
     cluster: Cluster,
     key: ObjectKey,
+    /// What the job could preempt: those jobs, their versions and their allocations.
+    victims: Vec<Record>,
 }
 
 /// Copies what [`Rehearsal::run`] needs, so that the cluster need not stay locked for it.
 pub(crate) fn preview(cluster: &Cluster, key: ObjectKey) -> Rehearsal {
-    Rehearsal { cluster: cluster.scratch_copy(&key), key }
+    Rehearsal { cluster: cluster.scratch_copy(&key), key, victims: Vec::new() }
 }
 
 impl Rehearsal {
+    /// Also copies the work that the job could preempt with that spec. `cluster` must be as it was for [`preview`].
+    pub fn with_victims(mut self, cluster: &Cluster, spec: &JobSpec) -> Self {
+        let Some(preemptible) = Preemptible::by(cluster, spec) else { return self };
+        let others = cluster.jobs().iter().filter(|(key, _)| **key != self.key);
+        for job in others.filter_map(|(_, state)| preemptible.job(state)) {
+            let running = job.state.own_allocations().filter(|alloc| alloc.should_run());
+            self.victims.extend([Record::from(job.job), Record::from(job.version)]);
+            self.victims.extend(running.map(|alloc| Record::from(&alloc.object)));
+        }
+        self
+    }
+
     /// The job as the copy has it, which is what the edit must be made from.
     pub fn head(&self) -> Option<Head> {
         self.job()?.head()
@@ -52,6 +69,7 @@ impl Rehearsal {
 
     fn roll_out(&mut self, preview: &mut Preview, context: &Context) {
         self.quicken();
+        self.seat_victims();
         self.take_evaluations();
         for _ in 0..MOST_ROUNDS {
             let changes = plan(&self.cluster, &self.key, context).changes;
@@ -68,7 +86,24 @@ impl Rehearsal {
                 preview.unplaced.clone_from(&evaluation.status.unplaced);
             }
         }
+        for (key, job) in self.cluster.jobs().iter().filter(|(key, _)| **key != self.key) {
+            if let stopped @ 1.. = job.allocations.values().filter(|alloc| !alloc.holds_slot()).count() {
+                preview.preempted.insert(key.to_string(), u32::try_from(stopped).unwrap_or(u32::MAX));
+            }
+        }
         self.note_what_stays_behind(preview);
+    }
+
+    fn seat_victims(&mut self) {
+        for record in std::mem::take(&mut self.victims) {
+            self.cluster.apply(record.key(), Stored::Value(record.clone()));
+            // The copy's nodes were as full as the real ones already.
+            if let Record::Allocation(allocation) = record {
+                let spec = &allocation.spec;
+                let (node, exclusives) = (spec.node_name.clone(), spec.exclusives().collect());
+                self.cluster.count_claim(&Claim { node, resources: spec.resources, exclusives }, false);
+            }
+        }
     }
 
     fn job(&self) -> Option<&JobState> {

@@ -46,7 +46,9 @@ impl<'a> GroupPlanner<'a, '_> {
             (None, Some((last, cause))) if !matches!(cause.reason, Reason::ScaleDown | Reason::JobStopped) => {
                 // A system job's canary that had to stop first is still a canary.
                 let is_upgrade = cause.reason == Reason::Update && !self.gate.closed;
-                Need { is_upgrade, ..Need::after(Some(last), id, cause.clone()) }
+                // Being preempted neither spends a reschedule attempt nor gives one back.
+                let retries = last.spec().retries.clone().filter(|_| cause.reason == Reason::Preempted);
+                Need { is_upgrade, retries, ..Need::after(Some(last), id, cause.clone()) }
             }
             (None, _) => Need::after(None, id, Cause::default()),
         };

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Cluster, Current, JobState, NodeState, ObjectKey, Presence, SlotId, Slots};
-use crate::model::{AllocationPhase, EvaluationPhase, Finding, Reason, Resources};
+use crate::model::{AllocationPhase, EvaluationPhase, Exclusive, Finding, Reason, Resources};
 
 /// Every invariant that does not hold.
 pub(crate) fn audit(cluster: &Cluster) -> Vec<Finding> {
@@ -41,11 +41,16 @@ impl Findings {
 
     fn node(&mut self, name: &str, node: &NodeState) {
         let mut used = Resources::NONE;
-        let mut ports = BTreeSet::new();
+        let mut given = BTreeSet::new();
         for alloc in node.allocations.values().filter(|alloc| alloc.should_run()) {
             used = used + alloc.spec().resources;
-            for port in alloc.spec().ports.values().filter(|port| !ports.insert(**port)) {
-                self.always("no port twice", format!("node {name} has given out port {port} twice"));
+            for exclusive in alloc.spec().exclusives().filter(|exclusive| !given.insert(exclusive.clone())) {
+                let (invariant, what) = match exclusive {
+                    Exclusive::Port(port) => ("no port twice", format!("port {port}")),
+                    Exclusive::Core(core) => ("no core twice", format!("core {core}")),
+                    Exclusive::Device(device) => ("no device twice", format!("{} {}", device.0, device.1)),
+                };
+                self.always(invariant, format!("node {name} has given out {what} twice"));
             }
         }
         if let Some(Resources { cpu, memory }) =
@@ -107,7 +112,7 @@ impl Findings {
                 );
             }
         }
-        if job.spec().job_type.runs_on_every_node() {
+        if job.spec().job_type.runs_on_every_node() || job.spec().is_parent() || job.is_held() {
             return;
         }
 

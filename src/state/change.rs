@@ -1,7 +1,7 @@
 //! What a loop asks to have written.
 
 use super::{Key, Record};
-use crate::model::{Resources, Revision};
+use crate::model::{Exclusive, Resources, Revision};
 
 /// Writes that land together, and only if nothing they were decided on has changed.
 ///
@@ -34,7 +34,7 @@ impl Write {
 pub(crate) struct Claim {
     pub node: String,
     pub resources: Resources,
-    pub ports: Vec<u16>,
+    pub exclusives: Vec<Exclusive>,
 }
 
 #[cfg(test)]

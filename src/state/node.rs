@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Alloc, Change, Claim, Key, ObjectKey, Table};
-use crate::model::{Desired, Drain, Event, Node, NodeInfo, NodeLease, NodePhase, Resources, Revision};
+use crate::model::{Desired, Drain, Event, Exclusive, Node, NodeInfo, NodeLease, NodePhase, Resources, Revision};
 
 #[derive(Clone, Debug)]
 pub(crate) struct NodeState {
@@ -18,11 +18,11 @@ pub(crate) struct NodeState {
     pub damaged: BTreeSet<Key>,
     /// By allocations that should run, and by changes that are on their way to etcd.
     used: Resources,
-    ports: BTreeMap<u16, PortUsers>,
+    exclusives: BTreeMap<Exclusive, Users>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct PortUsers {
+struct Users {
     holding: u32,
     stopping: u32,
 }
@@ -48,7 +48,7 @@ impl Default for NodeState {
             events: BTreeMap::new(),
             damaged: BTreeSet::new(),
             used: Resources::NONE,
-            ports: BTreeMap::new(),
+            exclusives: BTreeMap::new(),
         }
     }
 }
@@ -102,14 +102,14 @@ impl NodeState {
         self.used
     }
 
-    /// How many allocations that should run, or are about to be placed, have this port.
-    pub fn port_holders(&self, port: u16) -> u32 {
-        self.ports.get(&port).map_or(0, |users| users.holding)
+    /// How many allocations that should run, or are about to be placed, have it.
+    pub fn holders(&self, exclusive: &Exclusive) -> u32 {
+        self.exclusives.get(exclusive).map_or(0, |users| users.holding)
     }
 
-    /// Whether nothing has the port, not even an allocation that is still stopping.
-    pub fn port_is_idle(&self, port: u16) -> bool {
-        !self.ports.contains_key(&port)
+    /// Whether nothing has it, not even an allocation that is still stopping.
+    pub fn is_idle(&self, exclusive: &Exclusive) -> bool {
+        !self.exclusives.contains_key(exclusive)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = ObjectKey> {
@@ -131,22 +131,22 @@ impl NodeState {
             let spec = alloc.spec();
             let holding = spec.desired == Desired::Run && !spec.lost;
             let resources = if holding { spec.resources } else { Resources::NONE };
-            self.adjust(resources, spec.ports.values().copied(), holding, add);
+            self.adjust(resources, spec.exclusives(), holding, add);
         }
     }
 
     pub(super) fn count_claim(&mut self, claim: &Claim, add: bool) {
-        self.adjust(claim.resources, claim.ports.iter().copied(), true, add);
+        self.adjust(claim.resources, claim.exclusives.iter().cloned(), true, add);
     }
 
-    fn adjust(&mut self, resources: Resources, ports: impl Iterator<Item = u16>, holding: bool, add: bool) {
+    fn adjust(&mut self, resources: Resources, exclusives: impl Iterator<Item = Exclusive>, holding: bool, add: bool) {
         self.used = if add { self.used + resources } else { self.used - resources };
-        for port in ports {
-            let users = self.ports.entry(port).or_default();
+        for exclusive in exclusives {
+            let users = self.exclusives.entry(exclusive.clone()).or_default();
             let count = if holding { &mut users.holding } else { &mut users.stopping };
             *count = if add { *count + 1 } else { count.saturating_sub(1) };
-            if *users == PortUsers::default() {
-                self.ports.remove(&port);
+            if *users == Users::default() {
+                self.exclusives.remove(&exclusive);
             }
         }
     }
@@ -157,7 +157,7 @@ impl NodeState {
         self.lease.clone_from(&real.lease);
         self.damaged.clone_from(&real.damaged);
         self.used = real.used;
-        self.ports.clone_from(&real.ports);
+        self.exclusives.clone_from(&real.exclusives);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -168,6 +168,6 @@ impl NodeState {
             && self.events.is_empty()
             && self.damaged.is_empty()
             && self.used == Resources::NONE
-            && self.ports.is_empty()
+            && self.exclusives.is_empty()
     }
 }

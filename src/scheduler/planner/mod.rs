@@ -1,5 +1,7 @@
 //! Plans one group: walks its slots, and fills them.
 
+mod preemption;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -89,8 +91,8 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         self.pace_updates();
 
         let count = self.placers.values().map(|(_, failures)| failures).sum();
-        if let Some((placer, _)) = self.placers.values().rfind(|(_, failures)| *failures > 0) {
-            self.draft.unplaced.insert(self.view.group.name.clone(), placer.explain(count));
+        if let Some((placer, _)) = self.placers.values_mut().rfind(|(_, failures)| *failures > 0) {
+            self.draft.unplaced.insert(self.view.group.name.clone(), placer.explain(count, &self.draft.taken));
         }
     }
 
@@ -159,12 +161,11 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         let group = version.spec.job.group(&view.group.name)?;
         let count = u32::try_from(self.wanted.len()).unwrap_or(u32::MAX);
         let (placer, failures) = self.placers.entry(version.spec.job_ref.version).or_insert_with(|| {
-            let holders = view.slots.in_group(&view.group.name).flat_map(|(_, slot)| slot.holders());
-            (Placer::new(view.cluster, &version.spec.job, group, count, holders.filter(|alloc| alloc.should_run())), 0)
+            (Placer::new(view.cluster, view.slots, (&version.spec.job, group), count, preemption::preemptible(view)), 0)
         });
-        let (index, only) = match need.slot {
-            SlotId::Index(index) => (index, None),
-            SlotId::Node(node) if placer.admits(node) => (0, Some(node)),
+        let index = match need.slot {
+            SlotId::Index(index) => index,
+            SlotId::Node(node) if placer.admits(node) => 0,
             // A system job has no slot on a node that does not qualify, so nothing is missing.
             SlotId::Node(_) => {
                 let is_new = view.slot(need.slot).primary.is_none() && !Arc::ptr_eq(version, view.job.version);
@@ -175,7 +176,8 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         let moves_away = matches!(need.cause.reason, Reason::Reschedule | Reason::Requested);
         let avoid = need.follows.filter(|_| moves_away).map(Alloc::node);
         let metadata = context.new_metadata(&view.job.job.metadata.namespace);
-        let ask = Ask { only, freeing: need.follows.filter(|_| need.frees), avoid };
+        let prefer = need.follows.filter(|_| group.ephemeral_disk.sticky).map(Alloc::node);
+        let ask = Ask { slot: need.slot, freeing: need.follows.filter(|_| need.frees), prefer, avoid };
         let Some(placement) = placer.place(ask, &metadata.name, &mut self.draft.taken) else {
             *failures += 1;
             return None;
@@ -189,12 +191,14 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
             role: need.role,
             resources: placer.resources(),
             ports: placement.ports,
+            pinned: placement.pinned,
             cause: need.cause.clone(),
             replaces: need.follows.map(|alloc| alloc.id().to_owned()),
             retries: need.retries.clone(),
             ..AllocationSpec::default()
         };
-        let mut change = placement.state.unchanged(placement.node).put(Allocation::new(metadata, spec, None));
+        let room = self.make_room(&placement.victims, placement.state.unchanged(placement.node))?;
+        let mut change = room.put(Allocation::new(metadata, spec, None));
         change.claims.push(placement.claim);
         // The claim leaves out the room that is freed, which others may take as soon as its holder ends by itself.
         let room_giver = ask.freeing.filter(|old| old.node() == placement.node);
