@@ -91,6 +91,31 @@ spec:
                   minimum: 0
                   maximum: 65535
                 description: Its host ports, by name.
+              pinned:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    cores:
+                      type: array
+                      items:
+                        type: integer
+                        minimum: 0
+                        maximum: 65535
+                      description: The numbers of its cores.
+                    devices:
+                      type: object
+                      additionalProperties:
+                        type: array
+                        items:
+                          type: string
+                      description: The IDs of its devices, by kind.
+                  description: What one task has to itself.
+                description: The cores and devices that its tasks have to themselves, by task.
+              restartTurn:
+                type: integer
+                minimum: 0
+                description: Lets it make the restart of this number, and any before. See `status.restartWish`.
               cause:
                 type: object
                 properties:
@@ -110,6 +135,7 @@ spec:
                     - ScaleDown
                     - JobStopped
                     - RolloutEnded
+                    - Preempted
                   message:
                     type: string
                     description: 'For people: the fields that changed, or the node that was lost.'
@@ -158,6 +184,7 @@ spec:
                     - ScaleDown
                     - JobStopped
                     - RolloutEnded
+                    - Preempted
                   message:
                     type: string
                     description: 'For people: the fields that changed, or the node that was lost.'
@@ -216,6 +243,25 @@ spec:
                 type: string
                 format: date-time
                 description: When it reached a terminal phase.
+              readyServices:
+                type: array
+                items:
+                  type: string
+                description: 'Those of its services that may be sent requests: the main tasks run, the service''s checks pass, and no stop is under way.'
+              restartWish:
+                type: object
+                properties:
+                  number:
+                    type: integer
+                    minimum: 0
+                    description: Counts the allocation's wishes, from 1. It has its turn once `spec.restartTurn` has reached this.
+                  message:
+                    type: string
+                    description: Which task, and why.
+                required:
+                - number
+                - message
+                description: A restart that it wants a turn for. It stays until the allocation is healthy again.
               tasks:
                 type: object
                 additionalProperties:

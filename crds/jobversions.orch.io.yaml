@@ -86,6 +86,14 @@ spec:
                     items:
                       type: string
                     description: Where it may run; `*` matches any text. Absent means anywhere.
+                  nodePool:
+                    type: string
+                    description: The pool of nodes that it runs in; `all` means every pool.
+                  priority:
+                    type: integer
+                    minimum: 0
+                    maximum: 255
+                    description: From 1 to 100. Higher goes first, and may preempt work that is at least 10 lower.
                   constraints:
                     type: array
                     items:
@@ -93,7 +101,7 @@ spec:
                       type: object
                       properties:
                         attribute:
-                          description: '`node.name`, `node.id`, `node.datacenter`, `attr.<name>` or `meta.<name>`.'
+                          description: '`node.name`, `node.id`, `node.datacenter`, `node.class`, `node.pool`, `attr.<name>` or `meta.<name>`. `distinctHosts` takes none.'
                           type: string
                         operator:
                           description: How the attribute is compared with `value`.
@@ -108,12 +116,181 @@ spec:
                           - regexp
                           - isSet
                           - isNotSet
+                          - version
+                          - semver
+                          - setContains
+                          - setContainsAny
+                          - distinctHosts
+                          - distinctProperty
                         value:
                           description: What to compare with. `isSet` and `isNotSet` take none.
                           type: string
+                    description: Conditions that a node must meet for every group.
+                  affinities:
+                    type: array
+                    items:
+                      description: Draws work to the nodes that meet a condition, or pushes it away from them.
+                      type: object
+                      properties:
+                        attribute:
+                          description: As in a constraint.
+                          type: string
+                        operator:
+                          description: As in a constraint, without `distinctHosts` and `distinctProperty`.
+                          type: string
+                          enum:
+                          - "="
+                          - '!='
+                          - <
+                          - <=
+                          - '>'
+                          - '>='
+                          - regexp
+                          - isSet
+                          - isNotSet
+                          - version
+                          - semver
+                          - setContains
+                          - setContainsAny
+                          - distinctHosts
+                          - distinctProperty
+                        value:
+                          description: As in a constraint.
+                          type: string
+                        weight:
+                          description: From -100 to 100, and not 0. Below 0 pushes away.
+                          type: integer
+                          minimum: -128
+                          maximum: 127
                       required:
                       - attribute
-                    description: Conditions that a node must meet for every group.
+                    description: Preferences among nodes, for every group.
+                  spreads:
+                    type: array
+                    items:
+                      description: Spreads a group's instances over the values of an attribute.
+                      type: object
+                      properties:
+                        attribute:
+                          description: As in a constraint.
+                          type: string
+                        weight:
+                          description: From 1 to 100.
+                          type: integer
+                          minimum: 0
+                          maximum: 255
+                        targets:
+                          description: The share that each value should get. The others share what is left. Absent spreads evenly.
+                          type: array
+                          items:
+                            description: One value's share of a group.
+                            type: object
+                            properties:
+                              value:
+                                description: A value of the attribute.
+                                type: string
+                              percent:
+                                description: From 0 to 100.
+                                type: integer
+                                minimum: 0
+                                maximum: 255
+                            required:
+                            - value
+                            - percent
+                      required:
+                      - attribute
+                    description: How every group is spread over nodes.
+                  dependsOn:
+                    type: array
+                    items:
+                      description: Another job that must be in some state first.
+                      type: object
+                      properties:
+                        job:
+                          description: Its name.
+                          type: string
+                        condition:
+                          description: The state to wait for.
+                          type: string
+                          enum:
+                          - healthy
+                          - complete
+                      required:
+                      - job
+                      - condition
+                    description: Jobs in the same namespace that it waits for, before it starts and before each new version does.
+                  periodic:
+                    type: object
+                    properties:
+                      schedules:
+                        type: array
+                        items:
+                          type: string
+                        description: Cron lines, such as `30 2 * * *` or `@hourly`. A sixth field in front gives seconds.
+                      timeZone:
+                        type: string
+                        description: The IANA time zone in which they are read, such as `Europe/Berlin`.
+                      noOverlap:
+                        type: boolean
+                        description: Starts no run while an earlier one has not finished.
+                      suspended:
+                        type: boolean
+                        description: Starts no runs but those asked for with `orchctl run`.
+                      startingDeadline:
+                        x-kubernetes-int-or-string: true
+                        description: How late a missed run may still start. Absent means however late.
+                    required:
+                    - schedules
+                    description: Runs a copy of a batch or sysbatch job on a schedule, instead of running the job itself.
+                  parameterized:
+                    type: object
+                    properties:
+                      payload:
+                        description: Whether it carries a payload.
+                        type: string
+                        enum:
+                        - optional
+                        - required
+                        - forbidden
+                      metaRequired:
+                        type: array
+                        items:
+                          type: string
+                        description: The `meta` keys that it must give.
+                      metaOptional:
+                        type: array
+                        items:
+                          type: string
+                        description: The `meta` keys that it may give.
+                    description: Runs a copy of a batch or sysbatch job at each `orchctl dispatch`, instead of running the job itself.
+                  launch:
+                    type: object
+                    properties:
+                      parent:
+                        type: string
+                        description: The parent's name.
+                      parentUid:
+                        type: string
+                        description: The parent's UID.
+                      scheduledAt:
+                        type: string
+                        format: date-time
+                        description: The time in the schedule that it runs for.
+                      idempotencyKey:
+                        type: string
+                        description: The key of the dispatch.
+                      payload:
+                        type: string
+                        description: The payload of the dispatch, in base64.
+                    required:
+                    - parent
+                    - parentUid
+                    description: What made it, when it is such a copy. Set by orch.
+                  meta:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: Defaults for each task's `meta`. Decoding moves them into the tasks.
                   update:
                     type: object
                     properties:
@@ -165,7 +342,7 @@ spec:
                             type: object
                             properties:
                               attribute:
-                                description: '`node.name`, `node.id`, `node.datacenter`, `attr.<name>` or `meta.<name>`.'
+                                description: '`node.name`, `node.id`, `node.datacenter`, `node.class`, `node.pool`, `attr.<name>` or `meta.<name>`. `distinctHosts` takes none.'
                                 type: string
                               operator:
                                 description: How the attribute is compared with `value`.
@@ -180,11 +357,123 @@ spec:
                                 - regexp
                                 - isSet
                                 - isNotSet
+                                - version
+                                - semver
+                                - setContains
+                                - setContainsAny
+                                - distinctHosts
+                                - distinctProperty
                               value:
                                 description: What to compare with. `isSet` and `isNotSet` take none.
                                 type: string
+                        affinities:
+                          description: Preferences among nodes, beside the job's.
+                          type: array
+                          items:
+                            description: Draws work to the nodes that meet a condition, or pushes it away from them.
+                            type: object
+                            properties:
+                              attribute:
+                                description: As in a constraint.
+                                type: string
+                              operator:
+                                description: As in a constraint, without `distinctHosts` and `distinctProperty`.
+                                type: string
+                                enum:
+                                - "="
+                                - '!='
+                                - <
+                                - <=
+                                - '>'
+                                - '>='
+                                - regexp
+                                - isSet
+                                - isNotSet
+                                - version
+                                - semver
+                                - setContains
+                                - setContainsAny
+                                - distinctHosts
+                                - distinctProperty
+                              value:
+                                description: As in a constraint.
+                                type: string
+                              weight:
+                                description: From -100 to 100, and not 0. Below 0 pushes away.
+                                type: integer
+                                minimum: -128
+                                maximum: 127
                             required:
                             - attribute
+                        spreads:
+                          description: How its instances are spread over nodes, beside the job's.
+                          type: array
+                          items:
+                            description: Spreads a group's instances over the values of an attribute.
+                            type: object
+                            properties:
+                              attribute:
+                                description: As in a constraint.
+                                type: string
+                              weight:
+                                description: From 1 to 100.
+                                type: integer
+                                minimum: 0
+                                maximum: 255
+                              targets:
+                                description: The share that each value should get. The others share what is left. Absent spreads evenly.
+                                type: array
+                                items:
+                                  description: One value's share of a group.
+                                  type: object
+                                  properties:
+                                    value:
+                                      description: A value of the attribute.
+                                      type: string
+                                    percent:
+                                      description: From 0 to 100.
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 255
+                                  required:
+                                  - value
+                                  - percent
+                            required:
+                            - attribute
+                        meta:
+                          description: Defaults for each task's `meta`, over the job's. Decoding moves them into the tasks.
+                          type: object
+                          additionalProperties:
+                            type: string
+                        volumes:
+                          description: Host volumes that its tasks may mount. It runs only on nodes that have them.
+                          type: array
+                          items:
+                            description: A folder that an agent declares with `--host-volume`.
+                            type: object
+                            properties:
+                              name:
+                                description: Unique within the group.
+                                type: string
+                              source:
+                                description: The agent's name for it.
+                                type: string
+                              readOnly:
+                                description: No task may write to it, so a node that offers it read-only will do.
+                                type: boolean
+                            required:
+                            - name
+                            - source
+                        ephemeralDisk:
+                          description: What becomes of an instance's files when it is replaced.
+                          type: object
+                          properties:
+                            sticky:
+                              description: Prefers the same node for its successor, which then takes over `alloc/data` and each task's `local`.
+                              type: boolean
+                        timeLimit:
+                          description: How long an instance of batch work may take. Then it is stopped, and has failed.
+                          x-kubernetes-int-or-string: true
                         ports:
                           description: Host ports to reserve for each instance.
                           type: array
@@ -215,11 +504,21 @@ spec:
                             type: object
                             properties:
                               name:
-                                description: Unique within the group.
+                                description: 'Its name in discovery and DNS: lower-case letters, digits and `-`. Unique within the group.'
                                 type: string
                               port:
                                 description: The name of the group's port that it listens on.
                                 type: string
+                              tags:
+                                description: Shown in discovery, which can select by them.
+                                type: array
+                                items:
+                                  type: string
+                              canaryTags:
+                                description: What a canary has in place of `tags`. Absent gives it `tags`.
+                                type: array
+                                items:
+                                  type: string
                               checks:
                                 description: An instance is healthy only while all of these pass.
                                 type: array
@@ -399,7 +698,7 @@ spec:
                                     items:
                                       type: string
                                   sandbox:
-                                    description: 'Must be false: process tasks cannot be sandboxed yet.'
+                                    description: Gives it its own mount, PID and IPC namespaces, read-only system folders and an unprivileged user.
                                     type: boolean
                                 required:
                                 - command
@@ -408,8 +707,23 @@ spec:
                                 type: object
                                 properties:
                                   image:
-                                    description: The image, pulled when the node does not have it.
+                                    description: The image.
                                     type: string
+                                  pullPolicy:
+                                    description: When the image is pulled.
+                                    type: string
+                                    enum:
+                                    - ifNotPresent
+                                    - always
+                                    - never
+                                  authSecret:
+                                    description: A secret with the registry's `username` and `password`. Absent uses the agent's Docker configuration.
+                                    type: string
+                                  entrypoint:
+                                    description: Replaces the image's entry point.
+                                    type: array
+                                    items:
+                                      type: string
                                   command:
                                     description: Replaces the image's command.
                                     type: string
@@ -418,28 +732,314 @@ spec:
                                     type: array
                                     items:
                                       type: string
+                                  workDir:
+                                    description: Replaces the image's working directory.
+                                    type: string
                                   ports:
                                     description: The names of the group's ports to publish.
                                     type: array
                                     items:
                                       type: string
+                                  networkMode:
+                                    description: '`bridge`, `host`, `none` or the name of one of the node''s Docker networks.'
+                                    type: string
+                                  hostname:
+                                    description: The container's host name.
+                                    type: string
+                                  dnsServers:
+                                    description: The IP addresses of its name servers.
+                                    type: array
+                                    items:
+                                      type: string
+                                  dnsSearchDomains:
+                                    description: The domains in which it looks short names up.
+                                    type: array
+                                    items:
+                                      type: string
+                                  dnsOptions:
+                                    description: Its resolver's options, such as `ndots:2`.
+                                    type: array
+                                    items:
+                                      type: string
+                                  extraHosts:
+                                    description: Host names and their IP addresses, for its `/etc/hosts`.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  labels:
+                                    description: The container's labels.
+                                    type: object
+                                    additionalProperties:
+                                      type: string
+                                  mounts:
+                                    description: Folders, Docker volumes and memory to mount. A host path needs the agent's `--allow-host-paths`.
+                                    type: array
+                                    items:
+                                      description: Something to mount in a container.
+                                      type: object
+                                      properties:
+                                        type:
+                                          description: What it is.
+                                          type: string
+                                          enum:
+                                          - bind
+                                          - volume
+                                          - tmpfs
+                                        source:
+                                          description: For `bind`, a path under the task's `local/`, `secrets/` or `alloc/`, or an absolute one on the node. For `volume`, its name.
+                                          type: string
+                                        target:
+                                          description: The absolute path in the container.
+                                          type: string
+                                        readOnly:
+                                          description: The container may not write to it.
+                                          type: boolean
+                                        size:
+                                          description: For `tmpfs`, how much it holds.
+                                          x-kubernetes-int-or-string: true
+                                      required:
+                                      - target
+                                  devices:
+                                    description: Device files of the node to pass in. They need the agent's `--allow-host-paths`.
+                                    type: array
+                                    items:
+                                      description: A device file of the node, in a container.
+                                      type: object
+                                      properties:
+                                        hostPath:
+                                          description: Its path on the node.
+                                          type: string
+                                        containerPath:
+                                          description: Its path in the container. Absent means the same.
+                                          type: string
+                                        permissions:
+                                          description: Some of `r`, `w` and `m`. Absent means all three.
+                                          type: string
+                                      required:
+                                      - hostPath
+                                  logging:
+                                    description: A logging driver, in place of files of the size that the task's `logs` gives.
+                                    type: object
+                                    properties:
+                                      driver:
+                                        description: Its name, such as `syslog` or `journald`.
+                                        type: string
+                                      options:
+                                        description: Its options.
+                                        type: object
+                                        additionalProperties:
+                                          type: string
+                                    required:
+                                    - driver
+                                  capAdd:
+                                    description: Capabilities to add, such as `NET_ADMIN`. Any beyond Docker's defaults needs the agent's `--allow-privileged`.
+                                    type: array
+                                    items:
+                                      type: string
+                                  capDrop:
+                                    description: Capabilities to drop, or `ALL`.
+                                    type: array
+                                    items:
+                                      type: string
+                                  ulimits:
+                                    description: Limits on what each process may use.
+                                    type: array
+                                    items:
+                                      description: A limit on what each process may use.
+                                      type: object
+                                      properties:
+                                        name:
+                                          description: Such as `nofile` or `memlock`.
+                                          type: string
+                                        soft:
+                                          description: The limit; -1 means none.
+                                          type: integer
+                                          format: int64
+                                        hard:
+                                          description: How far a process may raise it. Absent means not at all.
+                                          type: integer
+                                          format: int64
+                                      required:
+                                      - name
+                                      - soft
+                                  shmSize:
+                                    description: The size of `/dev/shm`.
+                                    x-kubernetes-int-or-string: true
+                                  privileged:
+                                    description: Gives it all the node's devices and capabilities. It needs the agent's `--allow-privileged`.
+                                    type: boolean
                                 required:
                                 - image
+                              user:
+                                description: 'Who it runs as: a name or number, with an optional `:group`. Absent means the agent''s user, the image''s user, or in a sandbox an unprivileged one.'
+                                type: string
+                              lifecycle:
+                                description: When it runs beside the main tasks. Absent makes it a main task.
+                                type: object
+                                properties:
+                                  hook:
+                                    description: When it starts.
+                                    type: string
+                                    enum:
+                                    - prestart
+                                    - poststart
+                                    - poststop
+                                  sidecar:
+                                    description: Keeps it running for as long as the main tasks run. Otherwise it runs to completion.
+                                    type: boolean
+                                required:
+                                - hook
+                              leader:
+                                description: When it ends for good, the other tasks are stopped.
+                                type: boolean
+                              meta:
+                                description: Facts of your own, given as `ORCH_META_<key>`. They override the group's and the job's.
+                                type: object
+                                additionalProperties:
+                                  type: string
                               env:
                                 description: Environment variables.
                                 type: object
                                 additionalProperties:
                                   type: string
+                              secrets:
+                                description: The secrets, in the job's namespace, that its templates may read.
+                                type: array
+                                items:
+                                  type: string
+                              templates:
+                                description: Files or variables that are rendered before it starts, and kept up to date.
+                                type: array
+                                items:
+                                  description: A Go template, fed by the environment, secrets and services.
+                                  type: object
+                                  properties:
+                                    data:
+                                      description: Its text.
+                                      type: string
+                                    destination:
+                                      description: The file to write, under `local/`, `secrets/` or `alloc/`. Only a template with `env` can do without.
+                                      type: string
+                                    env:
+                                      description: Reads the result as `NAME=value` lines, and adds them to the task's environment.
+                                      type: boolean
+                                    perms:
+                                      description: The file's mode in octal digits, such as `"0600"`. Absent means `"0644"`.
+                                      type: string
+                                    changeMode:
+                                      description: What happens when the result changes.
+                                      type: string
+                                      enum:
+                                      - restart
+                                      - signal
+                                      - noop
+                                    changeSignal:
+                                      description: 'The signal for `changeMode: signal`.'
+                                      type: string
+                                      enum:
+                                      - SIGTERM
+                                      - SIGINT
+                                      - SIGHUP
+                                      - SIGQUIT
+                                      - SIGKILL
+                                      - SIGUSR1
+                                      - SIGUSR2
+                                      - SIGWINCH
+                                      - SIGALRM
+                                      - SIGABRT
+                                      - SIGSTOP
+                                      - SIGCONT
+                                      - SIGTTIN
+                                      - SIGTTOU
+                                    leftDelimiter:
+                                      description: Stands for `{{`.
+                                      type: string
+                                    rightDelimiter:
+                                      description: Stands for `}}`.
+                                      type: string
+                                  required:
+                                  - data
+                              artifacts:
+                                description: What is downloaded, in this order, before it first starts.
+                                type: array
+                                items:
+                                  description: A download.
+                                  type: object
+                                  properties:
+                                    source:
+                                      description: An `http` or `https` URL. `${NAME}` is replaced in it, as in arguments.
+                                      type: string
+                                    destination:
+                                      description: 'The folder to put or unpack it in, under `local/`, `secrets/` or `alloc/`. With `mode: file`, the file.'
+                                      type: string
+                                    mode:
+                                      description: Whether it is unpacked.
+                                      type: string
+                                      enum:
+                                      - auto
+                                      - file
+                                      - tar
+                                      - zip
+                                    checksum:
+                                      description: 'What it must have: `sha256:` or `sha512:`, then hexadecimal digits.'
+                                      type: string
+                                    executable:
+                                      description: Lets a file that is not unpacked be run.
+                                      type: boolean
+                                    headers:
+                                      description: Sent with the request, and not to another server that it redirects to. `${NAME}` is replaced in the values.
+                                      type: object
+                                      additionalProperties:
+                                        type: string
+                                  required:
+                                  - source
+                              volumeMounts:
+                                description: Where it sees the group's volumes.
+                                type: array
+                                items:
+                                  description: Where a task sees one of its group's volumes.
+                                  type: object
+                                  properties:
+                                    volume:
+                                      description: The volume's name in the group.
+                                      type: string
+                                    destination:
+                                      description: An absolute path in the container or sandbox. For any other process, a relative one in the task's folder.
+                                      type: string
+                                    readOnly:
+                                      description: This task may not write to it.
+                                      type: boolean
+                                  required:
+                                  - volume
+                                  - destination
+                              payloadFile:
+                                description: The file, relative to `local/`, to which a dispatch's payload is written.
+                                type: string
                               resources:
                                 description: What to reserve for it.
                                 type: object
                                 properties:
                                   cpu:
-                                    description: In cores (`0.5`) or thousandths of a core (`500m`).
+                                    description: In cores (`0.5`) or thousandths of a core (`500m`). It is the task's share when the node is busy.
                                     x-kubernetes-int-or-string: true
                                   memory:
-                                    description: With a unit, such as `64Mi`.
+                                    description: With a unit, such as `64Mi`. It is reserved, and it is the hard limit unless there is a `memoryMax`.
                                     x-kubernetes-int-or-string: true
+                                  memoryMax:
+                                    description: The hard limit, which makes `memory` a soft one.
+                                    x-kubernetes-int-or-string: true
+                                  cores:
+                                    description: Whole cores for this task alone, in place of `cpu`.
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 65535
+                                  devices:
+                                    description: 'How many of each kind of device that agents declare with `--device`, such as `gpu: 1`.'
+                                    type: object
+                                    additionalProperties:
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 65535
                               restart:
                                 description: When it is started again on the same node after it exits.
                                 type: object
@@ -460,8 +1060,29 @@ spec:
                                     enum:
                                     - fail
                                     - delay
+                              shutdownDelay:
+                                description: How long it keeps running after its instance has left discovery, before it gets `killSignal`.
+                                x-kubernetes-int-or-string: true
+                              killSignal:
+                                description: The signal that asks it to stop.
+                                type: string
+                                enum:
+                                - SIGTERM
+                                - SIGINT
+                                - SIGHUP
+                                - SIGQUIT
+                                - SIGKILL
+                                - SIGUSR1
+                                - SIGUSR2
+                                - SIGWINCH
+                                - SIGALRM
+                                - SIGABRT
+                                - SIGSTOP
+                                - SIGCONT
+                                - SIGTTIN
+                                - SIGTTOU
                               killTimeout:
-                                description: How long it has between SIGTERM and SIGKILL.
+                                description: How long it has between `killSignal` and SIGKILL.
                                 x-kubernetes-int-or-string: true
                               logs:
                                 description: How much of its output is kept.

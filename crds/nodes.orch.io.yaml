@@ -88,9 +88,18 @@ spec:
                   datacenter:
                     type: string
                     description: Its datacenter.
+                  class:
+                    type: string
+                    description: Its class, for constraints on `node.class`.
+                  pool:
+                    type: string
+                    description: Its pool. Absent means `default`.
+                  ip:
+                    type: string
+                    description: The IP address at which others reach its tasks.
                   address:
                     type: string
-                    description: The `host:port` at which the agent serves logs.
+                    description: The `host:port` at which the agent serves logs, files and `exec`.
                   capacity:
                     type: object
                     properties:
@@ -101,6 +110,45 @@ spec:
                         x-kubernetes-int-or-string: true
                         description: With a unit, such as `64Mi`.
                     description: What allocations may reserve in all.
+                  reserved:
+                    type: object
+                    properties:
+                      cpu:
+                        x-kubernetes-int-or-string: true
+                        description: In cores (`0.5`) or thousandths of a core (`500m`).
+                      memory:
+                        x-kubernetes-int-or-string: true
+                        description: With a unit, such as `64Mi`.
+                    description: What is kept for the machine itself, beside `capacity`.
+                  cores:
+                    type: array
+                    items:
+                      type: integer
+                      minimum: 0
+                      maximum: 65535
+                    description: The cores that tasks may have to themselves.
+                  devices:
+                    type: object
+                    additionalProperties:
+                      type: array
+                      items:
+                        type: string
+                    description: The IDs of its devices, by kind.
+                  volumes:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        path:
+                          type: string
+                          description: Where it is on the node.
+                        readOnly:
+                          type: boolean
+                          description: No task may write to it.
+                      required:
+                      - path
+                      description: A folder that an agent offers to tasks.
+                    description: Its host volumes, by name.
                   portRange:
                     type: string
                     description: Where dynamic ports come from.
@@ -117,8 +165,23 @@ spec:
                           description: Why not.
                       required:
                       - available
-                      description: Whether a driver can run tasks.
+                      description: Whether a driver can run tasks, or a node has an ability.
                     description: The state of each driver.
+                  abilities:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      properties:
+                        available:
+                          type: boolean
+                          description: Whether it can.
+                        message:
+                          type: string
+                          description: Why not.
+                      required:
+                      - available
+                      description: Whether a driver can run tasks, or a node has an ability.
+                    description: 'What else it can and may do, or why not: `sandbox`, `user`, `limits`, `cores`, `secretsInMemory`, `hostPaths` and `privileged`.'
                   attributes:
                     type: object
                     additionalProperties:

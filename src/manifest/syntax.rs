@@ -164,7 +164,7 @@ fn check_tag(tag: Option<&Tag>, line: usize) -> Result<(), Fault> {
     match tag {
         Some(tag) if !(tag.is_yaml_core_schema() && KNOWN.contains(&tag.suffix.as_str())) => {
             // It may be a password, so it is not shown.
-            let tag = if tag.suffix == "=" { "!=" } else { "what starts with !" };
+            let tag = if tag.suffix == "=" { "!=" } else { "a value that starts with !" };
             Err(Fault::new(line, format!("{tag} is a YAML tag, and orch has none; if it is text, put it in quotes")))
         }
         _ => Ok(()),

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use crate::manifest::to_yaml;
 use crate::model::{
     API_VERSION, Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request, Resource,
-    structural_schema,
+    SchedulerConfig, Secret, structural_schema,
 };
 
 const REGENERATE: &str = "UPDATE_CRDS=1 cargo test --lib crds";
 
-fn definitions() -> [Value; 9] {
+fn definitions() -> [Value; 11] {
     [
         definition::<Allocation>(),
         definition::<Deployment>(),
@@ -25,6 +25,8 @@ fn definitions() -> [Value; 9] {
         definition::<Namespace>(),
         definition::<Node>(),
         definition::<Request>(),
+        definition::<SchedulerConfig>(),
+        definition::<Secret>(),
     ]
 }
 

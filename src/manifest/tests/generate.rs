@@ -29,6 +29,11 @@ fn maybe(value: Json) -> Json {
     prop_oneof![1 => Just(Value::Null), 2 => value].boxed()
 }
 
+/// Keeps specs small, although there are many such fields.
+fn seldom(value: Json) -> Json {
+    prop_oneof![2 => Just(Value::Null), 1 => value].boxed()
+}
+
 fn maybe_if(allowed: bool, value: Json) -> Json {
     if allowed { maybe(value) } else { one_of![null] }
 }
@@ -58,21 +63,66 @@ pub fn spec() -> Json {
             "datacenters": maybe(list(one_of!["dc1", "dc2", "eu-*", "*"])),
             "constraints": maybe(list(constraint())),
             "update": maybe_if(!job_type.runs_to_completion(), update()),
+            "nodePool": seldom(one_of!["default", "all", "gpu"]),
+            "priority": seldom(one_of![1, 50, 100]),
+            "dependsOn": seldom(one_of![[{"job": "db", "condition": "healthy"}, {"job": "cache", "condition": "complete"}]]),
+            "meta": seldom(meta()),
             "groups": groups,
         };
-        spec.prop_map(without_canaries_where_forbidden)
+        merged(vec![spec, preferences(job_type), launch(job_type)]).prop_map(without_conflicts)
     };
     prop::strategy::Union::new(types.map(of_type)).boxed()
 }
 
-fn without_canaries_where_forbidden(mut spec: Value) -> Value {
+/// Takes out the fields that others, generated apart from them, forbid.
+fn without_conflicts(mut spec: Value) -> Value {
     let has_updates = !matches!(spec["type"].as_str(), Some("batch" | "sysbatch"));
+    let has_payload = spec["parameterized"].is_object() || spec["launch"].is_object();
     for group in spec["groups"].as_array_mut().unwrap() {
         if has_updates && group["disconnect"]["replace"] == false {
             group["update"] = json!({"canary": 0});
         }
+        let has_volumes = group["volumes"].is_array();
+        for task in group["tasks"].as_array_mut().unwrap() {
+            let has_logs = task["docker"]["logging"].is_null();
+            for (field, allowed) in [("payloadFile", has_payload), ("volumeMounts", has_volumes), ("logs", has_logs)] {
+                task.as_object_mut().unwrap().retain(|name, _| allowed || name != field);
+            }
+        }
     }
     spec
+}
+
+fn meta() -> Json {
+    object! {"team": maybe(text()), "a.b": maybe(text())}
+}
+
+fn launch(job_type: JobType) -> Json {
+    let kinds = one_of![
+        {"periodic": {"schedules": ["@daily"]}},
+        {"periodic": {
+            "schedules": ["30  2 * * *", "@hourly"], "timeZone": "Europe/Berlin", "noOverlap": true, "suspended": false,
+            "startingDeadline": "60m",
+        }},
+        {"parameterized": {}},
+        {"parameterized": {"payload": "required", "metaRequired": ["y", "x"], "metaOptional": ["z"]}},
+        {"launch": {
+            "parent": "a", "parentUid": "u", "scheduledAt": "2026-01-01T00:00:00Z", "idempotencyKey": "k", "payload": "aGk=",
+        }}
+    ];
+    maybe_if(job_type.runs_to_completion(), kinds)
+}
+
+fn preferences(job_type: JobType) -> Json {
+    let affinities = one_of![[
+        {"attribute": "node.class", "value": "spot", "weight": (-40)},
+        {"attribute": "meta.disks", "operator": "set_contains_any", "value": "ssd, nvme"},
+    ]];
+    let spreads = one_of![[
+        {"attribute": "node.datacenter", "weight": 80, "targets": [{"value": 2, "percent": 30}, {"value": 1, "percent": 0}]},
+        {"attribute": "meta.rack"},
+    ]];
+    maybe_if(!job_type.runs_on_every_node(), object! {"affinities": seldom(affinities), "spreads": seldom(spreads)})
 }
 
 fn constraint() -> Json {
@@ -81,8 +131,12 @@ fn constraint() -> Json {
         "operator": maybe(one_of!["=", "!=", "<", "<=", ">", ">=", "regexp"]),
         "value": one_of!["linux", "^r[0-9]+$", "1.10", 4, true],
     };
-    let test = prop_oneof![3 => comparison, 1 => object! {"operator": one_of!["isSet", "isNotSet"]}];
-    merged(vec![object! {"attribute": attribute}, test.boxed()])
+    let other = one_of![
+        {"operator": "isSet"}, {"operator": "is_not_set"}, {"operator": "version", "value": ">= 1.2, < 2"},
+        {"operator": "semver", "value": ">= 4.0.0"}, {"operator": "setContains", "value": "b,a"},
+        {"operator": "distinctProperty", "value": 2}, {"operator": "distinctHosts", "attribute": ""}
+    ];
+    merged(vec![object! {"attribute": attribute}, prop_oneof![comparison, other].boxed()])
 }
 
 fn update() -> Json {
@@ -123,9 +177,20 @@ fn group(job_type: JobType) -> Json {
         "reschedule": maybe(reschedule),
         "migrate": maybe_if(job_type == JobType::Service, migrate),
         "disconnect": maybe(disconnect),
+        "meta": seldom(meta()),
+        "volumes": maybe(named(&["a", "b", "spare"], |_| one_of![{"source": "disk"}, {"source": "nfs", "readOnly": true}])),
+        "ephemeralDisk": seldom(one_of![{"sticky": true}, {"sticky": false}]),
+        "timeLimit": maybe_if(job_type.runs_to_completion(), one_of!["90s"]),
     };
     let with_ports = |ports: Value, published: Json| {
-        let service = |_: &str| object! {"port": one_of!["a", "b"], "checks": maybe(list(check(job_type)))};
+        let service = |_: &str| {
+            object! {
+                "port": one_of!["a", "b"],
+                "tags": seldom(list(one_of!["live", "v=1", 2])),
+                "canaryTags": maybe_if(!job_type.runs_to_completion(), list(one_of!["live", "next"])),
+                "checks": maybe(list(check(job_type))),
+            }
+        };
         let task = |name: &str| task(if name == "a" { docker(published.clone()) } else { process() });
         object! {
             "ports": Just(ports),
@@ -134,12 +199,19 @@ fn group(job_type: JobType) -> Json {
         }
     };
     let some_ports = subsequence(vec!["a", "b"], 0..=2).prop_map(Value::from).boxed();
+    let roles = |name: &str| match name {
+        "a" => one_of![null, {"leader": true}],
+        _ => {
+            object! {"lifecycle": one_of![{"hook": "prestart"}, {"hook": "poststart", "sidecar": true}, {"hook": "poststop"}]}
+        }
+    };
     let content = prop_oneof![
+        object! {"tasks": named(&["a", "b"], |name| merged(vec![task(process()), roles(name)]))},
         object! {"tasks": named(&["a"], |_| task(prop_oneof![process(), docker(one_of![null])].boxed()))},
         with_ports(json!([{"name": "b", "static": 80}, {"name": "a"}, {"name": "spare"}]), some_ports),
         with_ports(json!([{"name": "a", "to": 80}, {"name": "b"}]), one_of![["a"], ["b", "a", "b"]]),
     ];
-    merged(vec![policies, content.boxed()])
+    merged(vec![policies, preferences(job_type), content.boxed()])
 }
 
 fn check(job_type: JobType) -> Json {
@@ -154,24 +226,82 @@ fn check(job_type: JobType) -> Json {
     merged(vec![kind.boxed(), timing, if job_type.runs_to_completion() { restarts } else { maybe(restarts) }])
 }
 
+fn volume_mounts(root: &str) -> Json {
+    let (data, cache) = (format!("{root}data/"), format!("{root}cache"));
+    seldom(one_of![[{"volume": "a", "destination": data}, {"volume": "b", "destination": cache, "readOnly": true}]])
+}
+
 fn process() -> Json {
-    let (command, args) = (one_of!["true", "/bin/my app"], maybe(list(text())));
-    object! {"process": object! {"command": command, "args": args, "sandbox": maybe(one_of![false])}}
+    let with_sandbox = |sandbox: Json, root: &str| {
+        let (command, args) = (one_of!["true", "/bin/my app"], maybe(list(text())));
+        let process = object! {"command": command, "args": args, "sandbox": sandbox};
+        object! {"process": process, "volumeMounts": volume_mounts(root)}
+    };
+    prop_oneof![with_sandbox(maybe(one_of![false]), ""), with_sandbox(one_of![true], "/")].boxed()
 }
 
 fn docker(ports: Json) -> Json {
-    let (image, command) = (one_of!["nginx:1.27", "localhost:5000/app"], maybe(one_of!["sh"]));
-    object! {"docker": object! {"image": image, "command": command, "args": maybe(list(text())), "ports": ports}}
+    let (image, command) = (one_of!["nginx:1.27", "localhost:5000/app:${meta.tag}"], maybe(one_of!["sh"]));
+    let basics = object! {"image": image, "command": command, "args": maybe(list(text())), "ports": ports};
+    let options = seldom(one_of![
+        {
+            "pullPolicy": "always", "authSecret": "registry", "entrypoint": ["sh", "-c"], "workDir": "/srv/",
+            "labels": {"node": "${node.name}"}, "logging": {"driver": "syslog", "options": {"tag": "x"}},
+            "capAdd": ["net_admin", "CAP_KILL"], "capDrop": ["all"], "shmSize": "128MB",
+            "ulimits": [{"name": "nofile", "soft": 1, "hard": 4096}, {"name": "memlock", "soft": (-1)}],
+        },
+        {
+            "networkMode": "backend", "hostname": "web-${ORCH_ALLOC_INDEX}", "dnsServers": ["10.0.0.2", "::1"],
+            "dnsSearchDomains": ["b.example", "a.example"], "dnsOptions": ["ndots:2"], "extraHosts": {"db": "10.0.0.3"},
+            "privileged": true, "devices": [{"hostPath": "/dev/fuse", "containerPath": "/dev/f", "permissions": "wr"}],
+            "mounts": [
+                {"source": "local/conf/", "target": "/etc/app", "readOnly": true},
+                {"type": "tmpfs", "target": "/tmp", "size": "1Mi"},
+                {"type": "volume", "target": "/db"},
+            ],
+        }
+    ]);
+    object! {"docker": merged(vec![basics, options]), "volumeMounts": volume_mounts("/")}
+}
+
+fn files() -> Json {
+    let checksum = format!("SHA256:{}", "aB".repeat(32));
+    seldom(one_of![
+        {
+            "secrets": ["db", "api"],
+            "templates": [
+                {"data": "x\n", "destination": "./local/z", "changeMode": "signal", "changeSignal": "hup"},
+                {"data": "A={{ env \"B\" }}\n", "env": true},
+                {"data": "{{ text }}", "destination": "secrets/a.txt", "perms": "600", "leftDelimiter": "[[", "rightDelimiter": "]]"},
+            ],
+        },
+        {
+            "artifacts": [
+                {"source": "https://example.com/site.tar.gz", "checksum": checksum, "headers": {"X-Node": "${node.name}"}},
+                {"source": "http://${meta.mirror}:81/", "destination": "alloc/bin/run", "mode": "file", "executable": true},
+            ],
+        }
+    ])
 }
 
 fn task(driver: Json) -> Json {
-    let (cpu, memory) = (maybe(one_of!["100m", 0.5, 2]), maybe(one_of!["300Mi", "1.5Gi", "512MB", "7000001B"]));
+    let cpu = maybe(one_of![{"cpu": "100m"}, {"cpu": 0.5}, {"cpu": 2}, {"cores": 2}]);
+    let others = object! {
+        "memory": maybe(one_of!["300Mi", "1.5Gi", "512MB", "7000001B"]),
+        "memoryMax": seldom(one_of!["1.5Gi", "4Gi"]),
+        "devices": seldom(one_of![{"gpu": 1}, {"gpu": 0}]),
+    };
     let rest = object! {
+        "user": seldom(one_of!["nobody", "1000:1000", "0"]),
+        "meta": seldom(meta()),
         "env": maybe(object! {"MODE": maybe(text()), "y": maybe(text()), "a.b": maybe(text())}),
-        "resources": maybe(object! {"cpu": cpu, "memory": memory}),
+        "payloadFile": maybe(one_of!["in.json", "./in/put"]),
+        "resources": maybe(merged(vec![cpu, others])),
         "restart": maybe(restart()),
+        "shutdownDelay": seldom(one_of![0, "5s"]),
+        "killSignal": seldom(one_of!["SIGTERM", "int"]),
         "killTimeout": maybe(one_of![0, "5s", "1h30m"]),
         "logs": maybe(object! {"maxFiles": maybe(one_of![1, 10]), "maxFileSize": maybe(one_of!["1k", "10Mi"])}),
     };
-    merged(vec![driver, rest])
+    merged(vec![driver, files(), rest])
 }

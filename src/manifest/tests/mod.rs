@@ -2,4 +2,5 @@ mod crds;
 mod files;
 mod generate;
 mod manual;
+mod reference;
 mod specs;

@@ -60,7 +60,7 @@ fn places(spec: &Value) -> Vec<Place> {
 }
 
 /// Every field of the schema that has no fields of its own.
-pub fn leaf_fields() -> BTreeSet<String> {
+fn leaf_fields() -> BTreeSet<String> {
     fn walk(shape: &Shape, path: String) -> Vec<String> {
         match shape {
             Shape::List(item) if matches!(**item, Shape::Object(_)) => walk(item, path + "[]"),
@@ -131,8 +131,8 @@ proptest! {
             absent.iter().fold(written.clone(), |filled, place| place.with(&filled, value(place)))
         };
         let empty = |place: &Place| match place.shape {
-            // These choose the kind of check.
-            _ if ["http", "tcp"].contains(&place.name) => Value::Null,
+            // These choose a kind of check, job or task.
+            _ if ["http", "tcp", "periodic", "parameterized", "lifecycle"].contains(&place.name) => Value::Null,
             Shape::List(_) => json!([]),
             Shape::Map(_) | Shape::Object(_) => json!({}),
             _ => json!(""),
@@ -146,9 +146,9 @@ proptest! {
         sort_by_name(&mut sorted);
         let default = |place: &Place| canonical.pointer(&format!("{}/{}", place.parent, place.name)).cloned();
         let open = places(&sorted).into_iter().filter(|place| place.get(&sorted).is_null() && default(place).is_some());
-        // Constraints are sorted by their content, and writing `attempts` turns `unlimited` off.
-        let open: Vec<_> =
-            open.filter(|place| !place.field.contains("constraints") && !place.field.ends_with("le.attempts")).collect();
+        // These are sorted by their content, and writing `attempts` turns `unlimited` off.
+        let unsure = ["constraints", "affinities", "spreads", "templates", "ounts[]", "reschedule.attempts"];
+        let open: Vec<_> = open.filter(|place| !unsure.iter().any(|part| place.field.contains(part))).collect();
         for place in picks.iter().filter(|_| !open.is_empty()).map(|pick| pick.get(&open)) {
             prop_assert_eq!(&decode(&place.with(&sorted, default(place).unwrap())), &spec, "{}", place.field);
         }
@@ -199,8 +199,28 @@ fn the_generated_specs_use_every_field() {
 }
 
 /// Values that all mean different things. Those that are invalid where they land are skipped.
-fn different_values(shape: &Shape) -> Vec<Value> {
-    let each = |shape, wrap: fn(Value) -> Value| different_values(shape).into_iter().map(wrap).collect();
+fn different_values(field: &str, shape: &Shape) -> Vec<Value> {
+    let each = |shape, wrap: fn(Value) -> Value| different_values(field, shape).into_iter().map(wrap).collect();
+    let checksums = ["a", "b"].map(|digit| format!("sha256:{}", digit.repeat(64)));
+    let with_syntax = [
+        (&["schedules"][..], ["@hourly", "@daily"]),
+        (&["timeZone"], ["UTC", "Asia/Tokyo"]),
+        (&["scheduledAt"], ["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"]),
+        (&["launch.payload"], ["YQ==", "Yg=="]),
+        (&["templates[].destination", "artifacts[].destination"], ["local/a", "local/b"]),
+        (&["perms"], ["600", "700"]),
+        (&["artifacts[].source"], ["http://a/a", "http://a/b"]),
+        (&["checksum"], [checksums[0].as_str(), checksums[1].as_str()]),
+        (&["memoryMax"], ["2Gi", "3Gi"]),
+        (&["dnsServers", "extraHosts"], ["::1", "::2"]),
+        (&["permissions"], ["r", "w"]),
+        (&["capAdd", "capDrop"], ["BPF", "CHOWN"]),
+        (&["ulimits[].name"], ["core", "nice"]),
+    ];
+    let special = with_syntax.iter().find(|(endings, _)| endings.iter().any(|ending| field.ends_with(ending)));
+    if let (Some((_, values)), Shape::Text | Shape::Formatted(_)) = (special, shape) {
+        return values.map(Value::from).into();
+    }
     match shape {
         Shape::Boolean => vec![json!(false), json!(true)],
         Shape::Integer { .. } => vec![json!(4), json!(5)],
@@ -214,7 +234,7 @@ fn different_values(shape: &Shape) -> Vec<Value> {
     }
 }
 
-fn version(job: &JobSpec) -> JobVersion {
+pub fn version(job: &JobSpec) -> JobVersion {
     let (job_ref, cause) = (JobRef::default(), Default::default());
     let spec = JobVersionSpec { job_ref, cause, restores: None, restarted_at_version: 0, job: job.clone() };
     JobVersion::new(ObjectMeta::default(), spec)
@@ -223,13 +243,13 @@ fn version(job: &JobSpec) -> JobVersion {
 #[test]
 fn changing_any_one_field_shows_in_the_diff_and_reaches_its_group() {
     let mut unchanged = leaf_fields();
-    // Each has only one valid value.
-    unchanged.retain(|field| !field.ends_with(".sandbox") && !field.ends_with(".tcp"));
+    // It has only one valid value.
+    unchanged.retain(|field| !field.ends_with(".tcp"));
     for (index, written) in samples(300).iter().enumerate() {
         for place in
             places(written).iter().filter(|place| index < 3 || unchanged.contains(&place.field)).collect::<Vec<_>>()
         {
-            let values = different_values(place.shape).into_iter();
+            let values = different_values(&place.field, place.shape).into_iter();
             let specs: Vec<_> = values.filter_map(|value| JobSpec::decode(&place.with(written, value)).ok()).collect();
             for [old, new] in specs.array_windows() {
                 let changes = diff(old, new);

@@ -1,7 +1,10 @@
+mod diffs;
+mod features;
+
 use serde_json::json;
 
 use super::*;
-use crate::model::{Job, Namespace, Node, Request, Resize};
+use crate::model::{Job, Namespace, Node, Request, Resize, SchedulerConfig, Secret};
 
 /// A spec with one group and one task, each with some more fields.
 fn spec(job: Value, group: Value, task: Value) -> Value {
@@ -88,7 +91,7 @@ fn one_mistake_gives_one_error() {
         (with_group("service", json!({"ports": "a", "services": [{"name": "s", "port": "a"}]})), "ports: a list"),
         (with_job(json!({"update": {"canry": 1, "autoPromote": true}})), "canry: \"canary\""),
         (two_groups(with_job(json!({"update": {"maxParallel": 0}}))), "spec.update.maxParallel: at least 1"),
-        (with_job(json!({"constraints": [{"attribute": "meta.a", "operator": "is_set"}]})), "operator: \"isSet\""),
+        (with_job(json!({"constraints": [{"attribute": "meta.a", "operator": "is_sett"}]})), "operator: \"isSet\""),
     ]);
 }
 
@@ -110,7 +113,6 @@ fn impossible_values_are_refused() {
         (with_task(json!({"process": null})), "tasks[0]: exactly one"),
         (with_task(json!({"docker": {"image": "x"}})), "tasks[0]: exactly one"),
         (with_task(json!({"process": {"command": "x", "args": ["a\0"]}})), "args[0]: NUL"),
-        (with_task(json!({"process": {"command": "x", "sandbox": true}})), "sandbox: not available yet"),
         (with_task(json!({"process": null, "docker": {"image": "x", "ports": ["p"]}})), "ports[0]: no ports"),
         (with_task(json!({"env": {"A=B": "c"}})), "env.A=B: variable's name"),
         (with_task(json!({"restart": {"attempts": 0, "mode": "delay"}})), "restart.mode: for ever"),
@@ -269,4 +271,26 @@ fn other_kinds_and_bodies_are_checked_the_same_way() {
         Resize { group: None, count: Some(2) }
     );
     assert_errors(decode_body::<Resize>(json!({"cont": 2})), &["cont: \"count\""]);
+}
+
+#[test]
+fn the_scheduler_config_has_one_name() {
+    let config = |name, spec| decode_object::<SchedulerConfig>(object("SchedulerConfig", json!({"name": name}), spec));
+    assert!(config("default", json!({"preemption": {"service": true}})).unwrap().spec.preemption.system);
+    assert_errors(config("mine", json!({"algorithm": "sprad"})), &["algorithm: \"spread\"", "name: \"default\""]);
+}
+
+#[test]
+fn a_mistake_in_a_secret_never_shows_a_value() {
+    for values in [json!("hunter2"), json!(["hunter2"]), json!({"a:hunter2": null}), json!({"a": {"hunter2": "x"}})] {
+        for field in ["data", "stringData", "stringdata"] {
+            let secret =
+                json!({"apiVersion": "orch.io/v1", "kind": "Secret", "metadata": {"name": "a"}, field: values});
+            let errors = decode_object::<Secret>(secret).unwrap_err();
+            assert!(
+                errors.len() == 1 && errors[0].field == field && !errors[0].message.contains("hunter2"),
+                "{errors:?}"
+            );
+        }
+    }
 }

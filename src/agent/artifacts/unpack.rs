@@ -1,0 +1,113 @@
+//! Reads tar and zip archives.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use flate2::bufread::MultiGzDecoder;
+use rustix::fs::FileType;
+use tar::EntryType;
+
+use super::tree::{Tree, damaged};
+use crate::model::ArtifactMode;
+
+/// The readers keep names and indexes in memory, so those have limits of their own.
+const MOST_TAR_HEADER_BYTES: u64 = 1 << 20;
+const MOST_ZIP_INDEX_BYTES: u64 = 64 << 20;
+
+pub(super) fn unpack(archive: File, mode: ArtifactMode, tree: &mut Tree) -> Result<(), String> {
+    let mut archive = BufReader::new(archive);
+    match archive.fill_buf().map_err(damaged)? {
+        [] => Err(damaged("it is empty")),
+        _ if mode == ArtifactMode::Zip => unzip(archive, tree),
+        [0x1f, 0x8b, ..] => untar(MultiGzDecoder::new(archive), tree),
+        _ => untar(archive, tree),
+    }
+}
+
+fn untar(reader: impl Read, tree: &mut Tree) -> Result<(), String> {
+    let left = Cell::new(MOST_TAR_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Metered { reader, left: &left });
+    for entry in archive.entries().map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        left.set(u64::MAX);
+        let (path, header) = (entry.path().map_err(damaged)?.into_owned(), entry.header());
+        let permissions = header.mode().unwrap_or(0o644);
+        let modified =
+            header.mtime().ok().and_then(|time| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(time)));
+        let target = || entry.link_name().ok().flatten().ok_or_else(|| damaged("a link has no target"));
+        match header.entry_type() {
+            EntryType::Directory => tree.folder(&path, permissions),
+            // The oldest format marks a folder by its name alone.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => tree.folder(&path, permissions),
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                tree.file(&path, permissions, modified, &mut entry)
+            }
+            EntryType::Symlink => tree.symlink(&path, &target()?),
+            EntryType::Link => tree.hard_link(&path, &target()?),
+            EntryType::XGlobalHeader => tree.count_entry(),
+            _ => Err(special(&path)),
+        }?;
+        left.set(MOST_TAR_HEADER_BYTES);
+    }
+    // gzip's own checksum comes after the archive's padding.
+    let mut padding = archive.into_inner().reader.take(MOST_TAR_HEADER_BYTES);
+    io::copy(&mut padding, &mut io::sink()).map(drop).map_err(damaged)
+}
+
+fn unzip(reader: impl Read + Seek, tree: &mut Tree) -> Result<(), String> {
+    let left = Cell::new(MOST_ZIP_INDEX_BYTES);
+    let mut archive = zip::ZipArchive::new(Metered { reader, left: &left }).map_err(damaged)?;
+    left.set(u64::MAX);
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        // Some Windows tools write backslashes.
+        let name = entry.name().map_err(damaged)?.replace('\\', "/");
+        let (path, mode) = (PathBuf::from(&name), entry.unix_mode().filter(|mode| *mode != 0));
+        match FileType::from_raw_mode(mode.unwrap_or(0)) {
+            _ if name.ends_with('/') => tree.folder(&path, mode.unwrap_or(0o755)),
+            FileType::Directory => tree.folder(&path, mode.unwrap_or(0o755)),
+            FileType::RegularFile | FileType::Unknown => tree.file(&path, mode.unwrap_or(0o644), None, &mut entry),
+            FileType::Symlink => {
+                let mut target = Vec::new();
+                entry.by_ref().take(4096).read_to_end(&mut target).map_err(damaged)?;
+                tree.symlink(&path, Path::new(OsStr::from_bytes(&target)))
+            }
+            _ => Err(special(&path)),
+        }?;
+    }
+    Ok(())
+}
+
+fn special(path: &Path) -> String {
+    format!("its entry {path:?} is a device or another special file")
+}
+
+/// A reader that fails once it has given what was allowed.
+struct Metered<'a, R> {
+    reader: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.read(buffer)?;
+        let left = self.left.get().checked_sub(length as u64);
+        self.left.set(left.ok_or_else(|| io::Error::other("its headers or its index are too large"))?);
+        Ok(length)
+    }
+}
+
+impl<R: Seek> Seek for Metered<'_, R> {
+    fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
+        self.reader.seek(position)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.reader.stream_position()
+    }
+}
