@@ -1,6 +1,9 @@
 //! HTTP clients. Every one is made here, so that each has the same cryptography.
 
-use reqwest::ClientBuilder;
+use reqwest::{ClientBuilder, RequestBuilder, Response, Upgraded, header};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::client::generate_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
 
 /// For orch's own servers: it uses no proxy, follows no redirect and loads no certificate authority.
 pub(crate) fn direct_client() -> ClientBuilder {
@@ -12,4 +15,18 @@ pub(crate) fn web_client() -> ClientBuilder {
     // It fails when the program has chosen a provider already, and that one is then used.
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
+}
+
+/// Makes a GET request ask for a WebSocket. Give an answer of 101 to [`websocket`].
+pub(crate) fn ask_for_websocket(request: RequestBuilder, protocol: &str) -> RequestBuilder {
+    request
+        .header(header::CONNECTION, "upgrade")
+        .header(header::UPGRADE, "websocket")
+        .header(header::SEC_WEBSOCKET_VERSION, "13")
+        .header(header::SEC_WEBSOCKET_KEY, generate_key())
+        .header(header::SEC_WEBSOCKET_PROTOCOL, protocol)
+}
+
+pub(crate) async fn websocket(answer: Response) -> reqwest::Result<WebSocketStream<Upgraded>> {
+    Ok(WebSocketStream::from_raw_socket(answer.upgrade().await?, Role::Client, None).await)
 }

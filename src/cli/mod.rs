@@ -2,12 +2,15 @@
 
 mod apply;
 mod columns;
+mod control;
 mod describe;
 mod diff;
 mod doctor;
+mod exec;
 mod files;
 mod get;
 mod history;
+mod instance;
 mod kind;
 mod launch;
 mod logs;
@@ -19,7 +22,10 @@ mod secret;
 mod services;
 mod session;
 mod table;
+mod task_files;
+mod terminal;
 mod text;
+mod top;
 mod wait;
 
 use std::process::ExitCode;
@@ -60,8 +66,19 @@ enum Command {
     Get(get::Get),
     /// Show an object in full, starting with why it is not running
     Describe(describe::Describe),
-    /// Print a task's output
+    /// Print the output of a task, or of a whole job
     Logs(logs::Logs),
+    /// Run a command in a task
+    Exec(exec::Exec),
+    /// List one of a task's folders, or print one of its files
+    Files(task_files::TaskFiles),
+    /// Show the CPU and memory that nodes or allocations really use
+    #[command(subcommand)]
+    Top(top::Top),
+    /// Send a signal to a task
+    Signal(control::SendSignal),
+    /// Restart one task where it is
+    Restart(control::Restart),
     /// Stop a job and keep its history, or stop an allocation and have it replaced
     Stop(remove::Stop),
     /// Delete a job with its history, a secret, a node or a namespace
@@ -92,13 +109,19 @@ enum Command {
 /// Runs `orchctl` with this process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    // `diff` keeps 1 for "there are differences".
-    let failure = if matches!(cli.command, Command::Diff(_)) { 2 } else { 1 };
+    let failure = match cli.command {
+        // 1 means "there are differences".
+        Command::Diff(_) => 2,
+        // As in ssh, so that it is seldom taken for the command's own code.
+        Command::Exec(_) => 255,
+        _ => 1,
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))) {
         Ok(Exit::Success) => ExitCode::SUCCESS,
         Ok(Exit::Differences) => ExitCode::from(1),
         Ok(Exit::Failure) => ExitCode::from(failure),
+        Ok(Exit::Code(code)) => ExitCode::from(code),
         Err(error) => {
             output::report(&error);
             ExitCode::from(failure)
@@ -115,6 +138,11 @@ async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
         Command::Get(get) => get.run(&session()?).await,
         Command::Describe(describe) => describe.run(&session()?).await,
         Command::Logs(logs) => logs.run(&session()?).await,
+        Command::Exec(exec) => exec.run(&session()?).await,
+        Command::Files(files) => files.run(&session()?).await,
+        Command::Top(top) => top.run(&session()?).await,
+        Command::Signal(signal) => signal.run(&session()?).await,
+        Command::Restart(restart) => restart.run(&session()?).await,
         Command::Stop(stop) => stop.run(&session()?).await,
         Command::Delete(delete) => delete.run(&session()?).await,
         Command::Rollout(rollout) => rollout.run(&session()?).await,

@@ -17,6 +17,8 @@ pub(super) enum Exit {
     Success,
     Differences,
     Failure,
+    /// That of a command in a task.
+    Code(u8),
 }
 
 impl Exit {
@@ -64,6 +66,11 @@ pub(super) fn raw(bytes: &[u8]) -> Result<()> {
 /// Whether nobody reads standard output any more, so that a command that only prints can end.
 pub(super) fn reader_left() -> bool {
     READER_LEFT.load(Ordering::Relaxed)
+}
+
+/// A command's own standard error.
+pub(super) fn raw_error(bytes: &[u8]) {
+    let _ = io::stderr().write_all(bytes);
 }
 
 /// Prints one line on standard error.

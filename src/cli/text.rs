@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
-use crate::model::{Bytes, Cause, PlanCounts, Resource, Timestamp};
+use crate::model::{Bytes, Cause, PlanCounts, Resource, Resources, Timestamp};
 use crate::store::clock;
 
 pub(super) const NONE: &str = "<none>";
@@ -97,4 +97,14 @@ fn rough(seconds: u64) -> String {
         7200..172_800 => format!("{}h", seconds / 3600),
         _ => format!("{}d", seconds / 86_400),
     }
+}
+
+/// `25%`, or `-` of nothing.
+pub(super) fn share(part: u64, whole: u64) -> String {
+    (u128::from(part) * 100).checked_div(whole.into()).map_or("-".to_owned(), |percent| format!("{percent}%"))
+}
+
+/// `100m CPU, 64Mi memory`.
+pub(super) fn resources(resources: Resources) -> String {
+    format!("{} CPU, {} memory", resources.cpu, resources.memory)
 }

@@ -20,6 +20,9 @@ pub enum Error {
     /// The server refused, and said why.
     #[error("{}", .0.message)]
     Api(Box<Status>),
+    /// A command in a task was cut off, so that nobody knows how it would have ended.
+    #[error("the command was cut off: {0}")]
+    CutOff(String),
     /// The answer was not one that orch's API gives.
     #[error("unexpected answer from {address}: {cause}")]
     BadAnswer {

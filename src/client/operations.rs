@@ -22,7 +22,7 @@ pub struct JobWrite {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LogOptions {
-    /// The task. Needed when the group has several.
+    /// The task. The default is the group's leader, or else its only main task.
     pub task: Option<String>,
     /// Read standard error instead of standard output.
     pub stderr: bool,
@@ -99,7 +99,7 @@ impl Client {
             ("tail", options.tail.map(|lines| lines.to_string())),
             ("follow", options.follow.then(|| "true".to_owned())),
         ];
-        let response = self.send(self.http.get(url).query(&parameters)).await?;
+        let response = self.send_patiently(self.http.get(url).query(&parameters)).await?;
         // Output keeps flowing without etcd, so the server need only be alive.
         Ok(self.endless_body(response, "healthz").map_ok(Vec::from))
     }

@@ -17,7 +17,7 @@ use crate::model::TaskState;
 /// How often a follower looks for more.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-pub(super) struct Copier {
+pub(in crate::agent) struct Copier {
     pub handle: Arc<Handle>,
     pub task: String,
     pub in_container: bool,

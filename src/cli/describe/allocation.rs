@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::Page;
 use crate::cli::session::Session;
 use crate::cli::table::row;
-use crate::cli::text::{self, age, moment, or_none, pairs, with_detail, word, yes_or_no};
-use crate::model::{Allocation, AllocationPhase, Node, NodePhase};
+use crate::cli::text::{self, age, joined, moment, or_none, pairs, with_detail, word, yes_or_no};
+use crate::model::{Allocation, AllocationPhase, Node, NodePhase, Task};
 
 pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
     let Allocation { metadata, spec, status, .. } = session.resolve(name).await?;
@@ -30,14 +30,24 @@ pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
                 .map(|check| with_detail(format!("check {} fails", check.name), &check.output)),
         );
     let mut page = Page::new(&metadata, word(status.phase), reasons);
-    page.job_ref(session, &spec.job_ref).await?;
+    let version = page.job_ref(session, &spec.job_ref).await?;
+    let group = version.as_ref().and_then(|version| version.spec.job.group(&spec.group));
     page.field("Slot", format!("{}[{}], {:?}", spec.group, spec.index, spec.role));
     let remark = node_trouble.map(|how| format!(" (the node is {how})")).unwrap_or_default();
     page.field("Node", format!("{}{remark}", spec.node_name));
     page.field("Desired", word(spec.desired));
     page.optional("Health", (!status.phase.is_terminal()).then(|| word(status.health)));
-    page.field("Reserved", format!("{} CPU, {} memory", spec.resources.cpu, spec.resources.memory));
+    page.field("Reserved", text::resources(spec.resources));
     page.field("Ports", pairs(&spec.ports));
+    page.optional(
+        "Restart",
+        status.restart_wish.as_ref().map(|wish| {
+            with_detail(
+                if spec.restart_turn >= wish.number { "has its turn" } else { "waits for its turn" },
+                &wish.message,
+            )
+        }),
+    );
     page.field("Cause", text::cause(&spec.cause));
     page.optional("Replaces", spec.replaces.as_ref());
     page.optional(
@@ -51,9 +61,22 @@ pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
 
     let tasks = status.tasks.iter().map(|(name, task)| {
         let started = or_none(task.started_at.map(|time| age(time) + " ago"));
-        row![name, word(task.state), task.restarts, or_none(task.pid), started, or_none(task.exit_code)]
+        let role = group.and_then(|group| group.task(name)).map_or("-".to_owned(), role);
+        row![name, role, word(task.state), task.restarts, or_none(task.pid), started, or_none(task.exit_code)]
     });
-    page.section("Tasks", "NAME STATE RESTARTS PID STARTED LAST-EXIT", tasks);
+    page.section("Tasks", "NAME ROLE STATE RESTARTS PID STARTED LAST-EXIT", tasks);
+    let pinned = spec.pinned.iter().flat_map(|(task, pinned)| {
+        let cores = (!pinned.cores.is_empty()).then(|| row![task, "cores", joined(&pinned.cores, ",")]);
+        cores.into_iter().chain(pinned.devices.iter().map(move |(kind, ids)| row![task, kind, joined(ids, ",")]))
+    });
+    page.section("Pinned", "TASK RESOURCE IDS", pinned);
+    // What a lost or silent node last said is no longer so.
+    let may_serve = status.phase == AllocationPhase::Running && spec.stop.is_none();
+    let services = group.iter().flat_map(|group| &group.services).map(|service| {
+        let port = service.port.as_ref().and_then(|name| spec.ports.get(name));
+        row![service.name, or_none(port), yes_or_no(may_serve && status.ready_services.contains(&service.name))]
+    });
+    page.section("Services", "NAME PORT READY", services);
     let checks = status.checks.iter().map(|check| row![check.name, yes_or_no(check.passing), check.output]);
     page.section("Checks", "NAME PASSING LAST-ANSWER", checks);
     let mut events: Vec<_> =
@@ -62,4 +85,11 @@ pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
     let events = events.iter().map(|(task, event)| row![age(event.time), task, event.reason, event.message]);
     page.section("Events", "AGE TASK REASON MESSAGE", events);
     Ok(page)
+}
+
+/// `main,leader` or `prestart,sidecar`.
+fn role(task: &Task) -> String {
+    let hook = task.lifecycle.map_or("main".to_owned(), |lifecycle| word(lifecycle.hook).to_lowercase());
+    let sidecar = task.lifecycle.is_some_and(|lifecycle| lifecycle.sidecar).then_some("sidecar");
+    joined([Some(hook.as_str()), sidecar, task.leader.then_some("leader")].into_iter().flatten(), ",")
 }

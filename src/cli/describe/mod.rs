@@ -131,18 +131,18 @@ impl Page {
         Ok(())
     }
 
-    /// Names the job version that an object refers to, and says so if either is gone.
-    async fn job_ref(&mut self, session: &Session, JobRef { name, uid, version }: &JobRef) -> Result<()> {
-        let (client, namespace) = (&session.client, session.namespace());
-        let gone = match client.find::<Job>(namespace, name).await? {
-            None => " (the job is gone)",
-            Some(job) if job.metadata.uid != *uid => " (the job is gone; another now has its name)",
+    /// Names the job version that an object refers to, and says so if either is gone. Returns it if not.
+    async fn job_ref(&mut self, session: &Session, job_ref: &JobRef) -> Result<Option<JobVersion>> {
+        let (client, namespace, JobRef { name, uid, version }) = (&session.client, session.namespace(), job_ref);
+        let (found, gone) = match client.find::<Job>(namespace, name).await? {
+            None => (None, " (the job is gone)"),
+            Some(job) if job.metadata.uid != *uid => (None, " (the job is gone; another now has its name)"),
             Some(_) => match client.find::<JobVersion>(namespace, &JobVersion::name_for(name, *version)).await? {
-                None => " (that version is gone)",
-                Some(_) => "",
+                None => (None, " (that version is gone)"),
+                found => (found, ""),
             },
         };
         self.field("Job", format!("{name}, version {version}{gone}"));
-        Ok(())
+        Ok(found)
     }
 }
