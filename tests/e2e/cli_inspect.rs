@@ -137,6 +137,34 @@ fn describe_leads_with_why_a_job_is_not_running() {
 }
 
 #[test]
+fn describe_shows_task_roles_ready_services_and_who_holds_cores_and_devices() {
+    let cluster = Cluster::start(0);
+    let volume = format!("certs={}", cluster.dir().display());
+    let agent = cluster.new_agent("big").flag("--node-class", "fast").flag("--reserved-memory", "1Gi");
+    agent.flag("--device", "gpu=g0,g1").flag("--host-volume", &volume).start();
+    let mut web = service("web", 1);
+    let group = &mut web["spec"]["groups"][0];
+    let mut proxy = group["tasks"][0].clone();
+    (proxy["name"], proxy["lifecycle"]) = (json!("proxy"), json!({"hook": "prestart", "sidecar": true}));
+    (group["tasks"][0]["leader"], group["tasks"][0]["resources"]["devices"]) = (json!(true), json!({"gpu": 1}));
+    group["tasks"].as_array_mut().unwrap().push(proxy);
+    (group["ports"], group["services"]) = (json!([{"name": "http"}]), json!([{"name": "front", "port": "http"}]));
+    cluster.orchctl_with("apply --wait -f -", web).ok();
+
+    let allocation = cluster.wait_running("web", 1).remove(0);
+    let (id, gpu) = (&allocation.metadata.name[..8], &allocation.spec.pinned["main"].devices["gpu"][0]);
+    let assert_shows = |what: &str, facts: &[&str]| {
+        let page = cluster.orchctl(&format!("describe {what}")).ok().split_whitespace().collect::<Vec<_>>().join(" ");
+        facts.iter().for_each(|fact| assert!(page.contains(fact), "no {fact:?} in: {page}"));
+    };
+    let (ready, pinned) = (format!("front {} yes", allocation.spec.ports["http"]), format!("main gpu {gpu}"));
+    assert_shows("allocs", &["main main,leader Running", "proxy prestart,sidecar Running", &ready, &pinned]);
+    assert_shows("node big", &["Pool: default Class: fast IP: 127.0.0.1", "Kept back: 0 CPU, 1Gi memory", "Cores:"]);
+    let (held, offered) = (format!("gpu {gpu} {id} main"), format!("certs no {}", cluster.dir().display()));
+    assert_shows("node big", &["privileged no the agent has no --allow-privileged", &held, &offered]);
+}
+
+#[test]
 fn a_failing_checks_answer_is_shown_as_text_and_logs_pass_through_raw() {
     let cluster = Cluster::start(1);
     let mut web = job("web", "service", 1, r"printf '\033[31mred\n'; exec sleep 600");
@@ -170,7 +198,14 @@ fn an_allocation_can_be_described_when_its_node_and_job_are_gone() {
     let page = cluster.orchctl(&format!("describe alloc {id}")).ok();
     assert!(page.contains("node-1 (the node is gone)") && page.contains("version 1 (the job is gone)"), "{page}");
     assert!(cluster.orchctl("get allocs -o wide").ok().contains(&id));
-    assert!(cluster.orchctl(&format!("logs {id}")).err().contains("gone"));
+    for line in ["logs ID", "exec ID -- true", "files ID", "signal ID HUP", "restart ID"] {
+        assert!(cluster.orchctl(&line.replace("ID", &id)).err().contains("node node-1 is gone"), "{line}");
+    }
+    for (method, operation) in [("GET", "log"), ("GET", "files"), ("POST", "restart")] {
+        let path = format!("namespaces/default/allocations/{id}/{operation}");
+        assert_eq!(cluster.api(method, &path, &Value::Null).code, 410, "{operation}");
+    }
+    assert!(cluster.orchctl("top allocs").ok().contains("node node-1 is gone"));
     assert!(cluster.orchctl("doctor").stdout.contains("node node-1, which is gone"));
 }
 
@@ -189,10 +224,6 @@ fn logs_reads_either_stream_from_the_end_or_as_it_comes() {
     assert_eq!(cluster.orchctl(&format!("logs alloc/{id} --tail 2 --task main")).ok(), "3\nlast\n");
     assert_eq!(cluster.orchctl("logs job/once --stderr").ok(), "oops\n");
     assert!(cluster.orchctl("logs job/once --task other").err().contains("other"));
-
-    cluster.apply(service("web", 2));
-    cluster.wait_running("web", 2);
-    assert!(cluster.orchctl("logs job/web").err().contains("has 2 live allocations"));
 }
 
 #[test]

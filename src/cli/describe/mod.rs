@@ -3,6 +3,7 @@
 mod allocation;
 mod job;
 mod node;
+mod secret;
 
 use std::fmt::Display;
 
@@ -17,13 +18,13 @@ use super::text::{age, moment, pairs, word};
 use crate::client::Query;
 use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, ObjectMeta, Resource};
 
-const KINDS: [Kind; 5] = [Kind::Job, Kind::Allocation, Kind::Node, Kind::Deployment, Kind::Evaluation];
+const KINDS: [Kind; 6] = [Kind::Job, Kind::Allocation, Kind::Node, Kind::Deployment, Kind::Evaluation, Kind::Secret];
 /// `get` shows them all.
 const MOST_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Describe {
-    /// A job, alloc, node, deployment or evaluation; without a name, all of that kind
+    /// A job, alloc, node, deployment, evaluation or secret; without a name, all of that kind
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
 }
@@ -50,6 +51,7 @@ impl Describe {
                 Kind::Deployment => job::deployment(session, &name).await,
                 Kind::Evaluation => job::evaluation(session, &name).await,
                 Kind::Allocation => allocation::describe(session, &name).await,
+                Kind::Secret => secret::describe(session, &name).await,
                 _ => node::describe(session, &name).await,
             };
             if let Some(page) = exit.tolerate(page)? {
