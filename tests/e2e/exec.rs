@@ -46,7 +46,8 @@ impl Drop for Owned {
 
 /// Waits until a command has written its pid to a file in the cluster's folder.
 fn pid_in(cluster: &Cluster, file: &str) -> u32 {
-    wait_some("the command to start", || fs::read_to_string(cluster.dir().join(file)).ok()?.trim().parse().ok())
+    let file = cluster.dir().join(file).with_extension("pid");
+    wait_some("the command to start", || fs::read_to_string(&file).ok()?.trim().parse().ok())
 }
 
 #[test]
@@ -80,7 +81,7 @@ fn exec_gives_the_commands_exit_code_and_both_streams_and_passes_any_bytes() {
 #[test]
 fn the_command_ends_with_its_client_and_a_broken_connection_is_an_error() {
     let (cluster, _) = cluster_with_a_task();
-    let sleeper = |file: &str| format!("echo $$ >{}/{file}; exec sleep 600", cluster.dir().display());
+    let sleeper = |file: &str| format!("echo $$ >{}/{file}.pid; exec sleep 600", cluster.dir().display());
 
     // The command reads nothing, so the writer is held up, and the client's end is queued behind its input.
     let mut client = Owned(shell(&cluster, &["-i"], &sleeper("deaf")).stdin(Stdio::piped()).spawn().unwrap());

@@ -19,7 +19,7 @@ fn add_task<'a>(job: &'a mut Value, name: &str, script: &str) -> &'a mut Value {
 /// Starts `web` with one instance on each of two nodes.
 fn on_both_nodes(cluster: &Cluster, mut web: Value) -> Vec<Allocation> {
     web["spec"]["groups"][0]["tasks"][0]["resources"]["memory"] = "2100Mi".into();
-    web["spec"]["groups"][0]["disconnect"] = json!({"lostAfter": "1h", "replace": false});
+    web["spec"]["groups"][0]["disconnect"] = json!({"replace": false});
     cluster.orchctl_with("apply --wait -f -", web).ok();
     let mut running = cluster.wait_running("web", 2);
     running.sort_by_key(|allocation| allocation.spec.node_name.clone());

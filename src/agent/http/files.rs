@@ -33,7 +33,8 @@ pub(super) struct Options {
 
 pub(super) async fn read(target: Target, Parameters(options): Parameters<Options>) -> Result<Response, Refusal> {
     let (dir, path) = (&target.0.dir, plain(&options.path)?);
-    let secrets = target.0.assignment().group.tasks.iter().map(|task| dir.task(&task.name).secrets()).collect();
+    let tasks: Vec<_> = target.0.assignment().group.tasks.iter().map(|task| dir.task(&task.name)).collect();
+    let secrets = tasks.iter().flat_map(|task| [task.work().join("secrets"), task.vault().into()]).collect();
     let (view, path) = match path.strip_prefix(SHARED) {
         Ok(rest) => {
             if !options.task.is_empty() {
@@ -87,7 +88,7 @@ struct View {
     root: PathBuf,
     /// Listed in the root as `alloc`.
     shared: Option<PathBuf>,
-    /// The secrets folders of all the allocation's tasks, each of which may be a link.
+    /// For each of the allocation's tasks, `secrets` as the task names it and where it really is.
     secrets: Vec<PathBuf>,
 }
 
