@@ -7,7 +7,7 @@ use orch::model::AllocationPhase::{Complete, Failed};
 use orch::model::Health;
 use serde_json::json;
 
-use crate::agent_rig::{Rig, found_cluster, group};
+use crate::agent_rig::{Rig, found_cluster, group, task};
 use crate::harness::{Cluster, Process, Signal, holds_for, http, is_alive, run, send, signal, wait_for};
 
 const SLEEP: &str = "exec sleep 600";
@@ -44,6 +44,28 @@ fn after_kill_9_the_agent_reattaches_and_learns_of_exits_that_it_missed() {
     survivor.stop();
     survivor.wait_phase(Complete);
     assert!(!is_alive(pid));
+}
+
+#[test]
+fn an_agent_adopts_the_tasks_that_survived_its_absence_and_restarts_the_one_that_vanished() {
+    let rig = Rig::start();
+    let mut three = group(SLEEP);
+    three["tasks"].as_array_mut().unwrap().extend([task("second", SLEEP), task("third", SLEEP)]);
+    let work = rig.run("service", &three);
+    let before = work.wait_health(Health::Healthy).tasks;
+
+    rig.agent.terminate().ok();
+    let pid = before["main"].pid.unwrap();
+    signal(Process::read(pid).unwrap().parent, Signal::KILL);
+    signal(pid, Signal::KILL);
+    wait_for("the process to go", || !is_alive(pid));
+    rig.agent.start();
+
+    assert_ne!(work.wait_run(1), pid);
+    let after = work.wait_health(Health::Healthy).tasks;
+    assert_eq!([&after["second"], &after["third"]], [&before["second"], &before["third"]]);
+    assert!(after["main"].events.iter().any(|event| event.message.contains("was lost")), "{after:?}");
+    assert_eq!(rig.cluster.pids("job").len(), 3);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! One agent on a real etcd, with the test in the scheduler's place. That lets a test ask for
 //! things in an order, or at a moment, that a scheduler would reach only by chance.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,6 +35,15 @@ pub fn task(name: &str, script: &str) -> Value {
         "restart": {"attempts": 2, "delay": "0s"},
         "killTimeout": "10m",
     })
+}
+
+/// Whether the tests run as root. If not, it says that `what` is skipped, past the capture of their output.
+pub fn is_root_for(what: &str) -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        let _ = writeln!(std::io::stderr(), "SKIPPED, as it needs root: {what}");
+    }
+    is_root
 }
 
 fn object(kind: &str, metadata: Value, field: &str, value: Value) -> Value {
@@ -95,6 +105,11 @@ impl Work<'_> {
     /// A file in the working folder of the task `main`.
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder().join("files/main").join(name)
+    }
+
+    /// A file in the folder that its tasks share.
+    pub fn shared(&self, name: &str) -> PathBuf {
+        self.folder().join("files/alloc").join(name)
     }
 
     /// Moves it to a new job version, in place.

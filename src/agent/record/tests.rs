@@ -110,3 +110,115 @@ fn a_record_survives_being_stored() {
 fn text_from_a_task_cannot_steer_a_terminal() {
     assert_eq!(excerpt("a\x1b[2J\r\n  béé", 10), "a [2J bé…");
 }
+
+fn later(seconds: u64) -> Timestamp {
+    NOW + Duration::from_secs(seconds)
+}
+
+fn start(record: &mut Record, task: &str) -> AllocationStatus {
+    record.tasks.get_mut(task).unwrap().started(Started { pid: Some(1), at: NOW });
+    record.settle(NOW);
+    record.status()
+}
+
+fn wish(record: &mut Record, why: Option<&str>) -> Option<u64> {
+    record.wish_restart("t", why.map(Into::into));
+    record.settle(NOW);
+    record.status().restart_wish.map(|wish| wish.number)
+}
+
+fn healthy_service() -> Record {
+    let mut record = running("service", checked_group("/", "5s"));
+    record.checked(0, &Ok(()));
+    record.settle(NOW);
+    record
+}
+
+#[test]
+fn a_wish_waits_for_its_turn_and_keeps_it_until_the_allocation_is_healthy_again() {
+    let mut record = healthy_service();
+    assert_eq!(
+        [Some("a"), Some("a"), None, Some("b")].map(|why| wish(&mut record, why)),
+        [Some(1), Some(1), None, Some(2)]
+    );
+    record.take_turn(1);
+    record.settle(NOW);
+    assert_eq!((record.status().ready_services.len(), record.status().health), (1, Health::Healthy));
+
+    record.take_turn(2);
+    for restarts in [1, 2] {
+        assert_eq!(wish(&mut record, Some("b")), Some(2));
+        assert_eq!((record.status().ready_services.len(), record.status().health), (0, Health::Pending));
+        exit(&mut record, "t", 143);
+        assert_eq!((&record.tasks["t"].failure, record.tasks["t"].window), (&None, Default::default()));
+        assert_eq!(start(&mut record, "t").tasks["t"].restarts, restarts);
+        assert_eq!(wish(&mut record, None), Some(2));
+        assert!(record.tasks["t"].is_up());
+    }
+    record.checked(0, &Ok(()));
+    assert_eq!(wish(&mut record, None), None);
+    assert_eq!(wish(&mut record, Some("c")), Some(3));
+    assert!(record.tasks["t"].is_up());
+}
+
+#[test]
+fn any_start_answers_a_wish_and_batch_work_needs_no_turn() {
+    let mut record = healthy_service();
+    wish(&mut record, Some("a"));
+    exit(&mut record, "t", 1);
+    assert_eq!(start(&mut record, "t").restart_wish, None);
+
+    let mut record = running("batch", json!({"tasks": [{"name": "t"}]}));
+    assert_eq!(wish(&mut record, Some("a")), None);
+    assert_eq!(record.tasks["t"].stopping, Some(StopReason::Restart("a".into())));
+    // It got to its end during its shutdown delay.
+    assert_eq!(exit(&mut record, "t", 0).phase, AllocationPhase::Complete);
+}
+
+#[test]
+fn a_sidecar_takes_its_instance_out_of_discovery_when_it_is_restarted_and_not_when_it_crashes() {
+    let sidecar = json!({"name": "s", "lifecycle": {"hook": "prestart", "sidecar": true}});
+    let mut record = running("service", json!({"services": [{"name": "web"}], "tasks": [{"name": "t"}, sidecar]}));
+    assert_eq!(exit(&mut record, "s", 1).ready_services, ["web"]);
+    assert_eq!(record.restart_now("s", NOW), Err("task s is not running".into()));
+    start(&mut record, "s");
+    record.restart_now("s", NOW).unwrap();
+    assert!(record.status().ready_services.is_empty() && exit(&mut record, "s", 0).ready_services.is_empty());
+    assert_eq!(start(&mut record, "s").ready_services, ["web"]);
+}
+
+#[test]
+fn a_ready_service_stays_so_until_the_checks_of_an_update_in_place_answer() {
+    let mut record = healthy_service();
+    record.reassign(assignment("service", checked_group("/other", "5s")), NOW);
+    assert_eq!(record.status().ready_services, ["web"]);
+    record.checked(0, &Err("HTTP 404".into()));
+    assert!(record.status().ready_services.is_empty());
+}
+
+#[test]
+fn work_that_ended_within_its_time_limit_while_no_agent_ran_is_complete() {
+    for (ended, phase) in [(59, AllocationPhase::Complete), (61, AllocationPhase::Failed)] {
+        let mut record = running("batch", json!({"timeLimit": "1m", "tasks": [{"name": "t"}]}));
+        assert_eq!(record.next_change(), Some(later(60)));
+        record.resume(later(500));
+        record.settle(later(500));
+        record.tasks.get_mut("t").unwrap().stop_step = StopStep::Signalled(later(500));
+        record.task_ended("t", Exit::with_code(0, later(ended)), 0);
+        record.settle(later(500));
+        assert_eq!(record.status().phase, phase);
+    }
+}
+
+#[test]
+fn a_poststop_task_is_hurried_only_once_somebody_waits_for_the_stop() {
+    let poststop = json!({"name": "p", "lifecycle": {"hook": "poststop"}, "killTimeout": "2m"});
+    let mut record = running("batch", json!({"tasks": [{"name": "t"}, poststop]}));
+    exit(&mut record, "t", 0);
+    assert_eq!(record.next_change(), None);
+    record.end(Ending::Stopped);
+    record.settle(later(1000));
+    assert_eq!((record.next_change(), record.tasks["p"].is_up()), (Some(later(1120)), true));
+    record.settle(later(1120));
+    assert_eq!((record.next_change(), record.tasks["p"].is_up()), (None, false));
+}

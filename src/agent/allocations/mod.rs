@@ -1,5 +1,7 @@
 //! Brings what runs on the node in line with what etcd assigns to it.
 
+mod intake;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +11,11 @@ use futures::FutureExt;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::task::TaskTracker;
 
-use super::data::{SHARED, is_folder_name};
+use super::data::is_folder_name;
 use super::handle::Handle;
-use super::record::{Assignment, Ending, Record};
+use super::record::{Ending, Record};
 use super::{Node, driver, runner};
-use crate::model::{
-    Allocation, AllocationPhase, AllocationStatus, Desired, Health, JobVersion, Revision, Role, TaskState,
-};
+use crate::model::{Allocation, Desired, JobVersion, Revision};
 use crate::state::{self, Key};
 use crate::store::{Etcd, Raw, RawEvent, StoreError, clock, codec};
 
@@ -52,8 +52,6 @@ pub(super) struct Allocations {
     runners: TaskTracker,
 }
 
-/// Versions can be large, and a record has its own copy of what it needs.
-const VERSIONS_CACHED: usize = 8;
 /// How long beyond their delays and kill timeouts tasks get to stop with the agent. Docker may be away.
 const STOP_MARGIN: Duration = Duration::from_secs(30);
 
@@ -222,62 +220,8 @@ impl Allocations {
         Ok(())
     }
 
-    /// The allocation whose files a new one takes over. One that is to go on running, as a canary's primary is, keeps them.
-    fn predecessor(&self, heir: &Assignment) -> Option<String> {
-        let id = heir.allocation.spec.replaces.as_ref().filter(|_| heir.group.ephemeral_disk.sticky)?;
-        let local @ Local::Recorded(former, _) = self.local.get(id)? else { return None };
-        let (is_ending, role) = match self.assigned.get(id) {
-            Some(assigned) => assigned.allocation.as_ref().map(|it| (!should_run(it), it.spec.role))?,
-            None => (true, former.assignment().allocation.spec.role),
-        };
-        let is_ending = is_ending || former.read(|record| record.ending.is_some());
-        let is_due = heir.allocation.spec.role != Role::Canary || role == Role::Canary;
-        (is_ending && is_due && !self.is_foreign(local)).then(|| id.clone())
-    }
-
     fn is_foreign(&self, local: &Local) -> bool {
         matches!(local, Local::Recorded(handle, _) if handle.assignment().cluster != self.cluster)
-    }
-
-    async fn take_on(&mut self, etcd: &Etcd, key: &Key, allocation: Arc<Allocation>) -> Result<(), StoreError> {
-        let id = allocation.metadata.name.clone();
-        let last = match self.node.reporter.stored(key) {
-            None => AllocationStatus::default(),
-            Some(stored) => match stored.report {
-                Some(report) => report.status.clone(),
-                None => {
-                    tracing::warn!(allocation = id, "it is left alone, because its stored report cannot be decoded");
-                    return Ok(());
-                }
-            },
-        };
-        let may_have_run = last.phase == AllocationPhase::Running || self.local.contains_key(&id);
-        if may_have_run {
-            let node = self.node.clone();
-            let write_off = async move {
-                driver::end_unrecorded(&node, &allocation.metadata.name).await;
-                node.reporter.set(&allocation, written_off(&allocation, last));
-            };
-            self.local.insert(id, Local::WrittenOff(self.runners.spawn(write_off)));
-        } else if last.phase.is_terminal() {
-            // It ended under an agent whose data folder is gone.
-        } else if !should_run(&allocation) {
-            self.node.reporter.set(&allocation, written_off(&allocation, last));
-        } else {
-            match self.assignment(etcd, &allocation).await? {
-                Ok(assignment) => {
-                    let inherits = self.predecessor(&assignment);
-                    let mut record = Record::new(assignment);
-                    record.inherits = inherits;
-                    self.adopt(self.register(record), false);
-                }
-                Err(message) => {
-                    self.node.reporter.set(&allocation, AllocationStatus { message, ..AllocationStatus::default() });
-                    self.blocked.insert(id);
-                }
-            }
-        }
-        Ok(())
     }
 
     async fn update(
@@ -346,65 +290,8 @@ impl Allocations {
             id
         });
     }
-
-    /// The inner error says why the allocation's spec is not to be had.
-    async fn assignment(
-        &mut self,
-        etcd: &Etcd,
-        allocation: &Arc<Allocation>,
-    ) -> Result<Result<Assignment, String>, StoreError> {
-        let key = Key::job_version(&allocation.metadata.namespace, &allocation.spec.job_ref);
-        let version = match self.versions.iter().find(|(cached, _)| *cached == key) {
-            Some((_, version)) => version.clone(),
-            None => {
-                let (_, [raw]) = etcd.read([&key.to_string()]).await?;
-                let version = match raw.map(|raw| codec::decode(&key, &raw.value, raw.revision)) {
-                    Some(Ok(state::Record::JobVersion(version))) => version,
-                    Some(Err(why)) => return Ok(Err(format!("its job version, {key}, cannot be decoded: {why}"))),
-                    _ => return Ok(Err(format!("its job version, {key}, is missing"))),
-                };
-                self.versions.truncate(VERSIONS_CACHED - 1);
-                self.versions.insert(0, (key, version.clone()));
-                version
-            }
-        };
-        let job = &version.spec.job;
-        Ok(match job.group(&allocation.spec.group) {
-            None => Err(format!("its job version has no group {:?}", allocation.spec.group)),
-            Some(group) if !group.tasks.iter().all(|task| is_folder_name(&task.name) && task.name != SHARED) => {
-                Err("one of its tasks has a name that is not valid".into())
-            }
-            Some(group) => Ok(Assignment {
-                cluster: self.cluster.clone(),
-                allocation: allocation.clone(),
-                job_type: job.job_type,
-                group: group.clone(),
-                launch: job.launch.clone(),
-            }),
-        })
-    }
 }
 
 fn should_run(allocation: &Allocation) -> bool {
     allocation.spec.desired == Desired::Run && !allocation.spec.lost
-}
-
-/// The last report on an allocation of which the agent has no record.
-fn written_off(allocation: &Allocation, last: AllocationStatus) -> AllocationStatus {
-    let mut status = AllocationStatus {
-        phase: AllocationPhase::Complete,
-        observed_version: last.observed_version,
-        finished_at: Some(clock::now()),
-        tasks: last.tasks,
-        ..AllocationStatus::default()
-    };
-    for task in status.tasks.values_mut() {
-        (task.state, task.pid) = (TaskState::Dead, None);
-    }
-    if should_run(allocation) {
-        (status.phase, status.health) = (AllocationPhase::Failed, Health::Unhealthy);
-        status.message =
-            "the agent has no record of it: its data folder was wiped or damaged, or etcd was restored".into();
-    }
-    status
 }
