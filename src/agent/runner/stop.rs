@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::agent::driver::Driver;
 use crate::agent::handle::{Handle, sleep_until};
 use crate::agent::record::{Ending, Record, StopStep};
-use crate::model::Group;
+use crate::model::{Group, Signal};
 
 /// How long a stop waits for etcd to hear that the instance has left.
 const REPORT_PATIENCE: Duration = Duration::from_secs(5);
@@ -23,10 +23,11 @@ pub(in crate::agent) fn longest_stop(group: &Group) -> Duration {
 pub(super) async fn obey(driver: &impl Driver, handle: &Handle, name: &str, run: u64) -> Infallible {
     let orders = |record: &Record| {
         let (spec, task) = (record.assignment.group.task(name)?, record.tasks.get(name)?);
-        Some((Duration::from(spec.kill_timeout), task.stopping.as_ref().map(|_| task.stop_step)))
+        // The driver reads the signal itself, when it is told the timeout.
+        Some((Duration::from(spec.kill_timeout), spec.kill_signal, task.stopping.as_ref().map(|_| task.stop_step)))
     };
-    let carry_out = |orders: Option<(Duration, Option<StopStep>)>| async move {
-        let (kill_timeout, step) = orders.unwrap_or_default();
+    let carry_out = |orders: Option<(Duration, Signal, Option<StopStep>)>| async move {
+        let (kill_timeout, _, step) = orders.unwrap_or_default();
         driver.set_kill_timeout(run, kill_timeout);
         match step {
             None => {}
