@@ -10,8 +10,6 @@ use super::patterns::Patterns;
 use super::{functions, on_line, quoted, run, sources, syntax};
 use crate::model::{Template, nearest};
 
-const DEEPEST: usize = 64;
-
 pub(super) struct Program {
     pub main: ListNode,
     pub defines: BTreeMap<SmolStr, ListNode>,
@@ -112,10 +110,7 @@ impl Compiler<'_> {
 
     fn descend(&mut self, pos: Pos) -> Result<(), String> {
         self.depth += 1;
-        if self.depth > DEEPEST {
-            return Err(on_line(pos.line, format!("blocks, `else if` and brackets nest more than {DEEPEST} deep")));
-        }
-        Ok(())
+        if self.depth > syntax::DEEPEST { Err(on_line(pos.line, syntax::TOO_DEEP)) } else { Ok(()) }
     }
 
     fn pipe(&mut self, pipe: &mut PipeNode) -> Result<(), String> {

@@ -69,6 +69,7 @@ fn functions_take_their_arguments_as_consul_template_does() {
         ),
         (r#"{{define "t"}}<{{.}}>{{end}}{{$n := 1}}{{range 3}}{{$n = add $n 1}}{{end}}{{template "t" $n}}"#, "<4>"),
         ("a {{- /* c */ -}} b {{ \"{{ end }}\" }} {", "ab {{ end }} {"),
+        ("{{/* {{end}} ' */}}{{ '}' }}{{ `\\` }}{{ \"\\\"}}{{end\" }}", "125\\\"}}{{end"),
         ("", ""),
     ] {
         assert_eq!(render(data).as_deref(), Ok(expected), "{data}");
@@ -110,9 +111,9 @@ fn what_can_never_render_is_refused_with_its_line() {
         (r#"{{define "a"}}1{{end}}{{define "a"}}2{{end}}"#, "defined twice"),
         ("{{break}}", "belong in a `range`"),
         ("{{1 2}}", "only a function"),
-        (&"{{if 1}}".repeat(50_000), "nesting"),
+        (&"{{if 1}}".repeat(50_000), "64 deep"),
         (&format!("{{{{{}1{}}}}}", "(".repeat(50_000), ")".repeat(50_000)), "nesting"),
-        (&format!("{{{{if 1}}}}{}{{{{end}}}}", "{{- else if 1}}".repeat(50_000)), "more than 200"),
+        (&format!("{{{{if 1}}}}{}{{{{end}}}}", "{{- else if 1}}".repeat(50_000)), "64 deep"),
         (&format!("{}{}{}", "{{if 1}}".repeat(98), "{{else if 1}}".repeat(200), "{{end}}".repeat(98)), "64 deep"),
     ] {
         assert_fails(check_template(&template(data), &["db".into()]), why);
@@ -161,17 +162,16 @@ fn no_template_runs_away() {
     let fan_out = (0..60)
         .map(|n| format!(r#"{{{{define "{n}"}}}}{0}{0}{{{{end}}}}"#, format!(r#"{{{{template "{}"}}}}"#, n + 1)));
     let fan_out = fan_out.collect::<String>() + r#"{{define "60"}}{{end}}{{template "0"}}"#;
-    let deep = format!("{}1{}", "(print ".repeat(60), ")".repeat(60));
+    let deep = format!("{}1{}", "(print ".repeat(63), ")".repeat(63));
+    let recursion = r#"{{template "b"}}{{template "a"}}"#;
+    let deep = r#"{{define "b"}}{{DEEP}}{{end}}{{define "a"}}LOOPS{{end}}{{template "a"}}"#
+        .replace("DEEP", &deep)
+        .replace("LOOPS", &("{{range 1}}".repeat(63) + recursion + &"{{end}}".repeat(63)));
     let big = |action: &str| format!(r#"{{{{$s := printf "%60000s" ""}}}}{{{{$x := {action}}}}}"#);
     for (data, why) in [
         ("{{range 9999999999}}{{end}}", "steps"),
         (&fan_out, "steps"),
-        (
-            &format!(
-                r#"{{{{define "a"}}}}{{{{range 1}}}}{{{{{deep}}}}}{{{{template "a"}}}}{{{{end}}}}{{{{end}}}}{{{{template "a"}}}}"#
-            ),
-            "too deeply",
-        ),
+        (&deep, "too deeply"),
         ("{{range 999999}}0123456789{{end}}", "larger than 4Mi"),
         (r#"{{$s := "x"}}{{range 99}}{{$s = print $s $s}}{{end}}"#, "larger than 8Mi"),
         (r#"{{$s := printf "%60000s" ""}}{{range 99999}}{{if eq $s $s}}{{end}}{{end}}"#, "64Mi"),
