@@ -11,7 +11,7 @@ use super::session::Session;
 use super::text::{joined, reference};
 use super::wait::WaitFlags;
 use crate::client::Client;
-use crate::model::{ApplyOutcome, Job, Namespace, Preview, Resource};
+use crate::model::{ApplyOutcome, Job, Namespace, Preview, Resource, dependencies_first};
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -44,7 +44,7 @@ impl Apply {
         apply_plain(client, &objects.scheduler_configs).await?;
         apply_plain(client, &objects.secrets).await?;
         let (mut exit, mut applied) = (Exit::Success, Vec::new());
-        for job in &objects.jobs {
+        for job in dependencies_first(&objects.jobs) {
             let write = client.apply(job, self.if_version).await.with_context(|| reference(job));
             if let Some(write) = exit.tolerate(write)? {
                 say!("{} {}", reference(job), write.outcome)?;

@@ -51,7 +51,7 @@ impl Columns for Job {
             meta.name,
             or_none(spec.as_ref().map(|spec| spec.job_type)),
             job_state(self, spec.as_ref()),
-            format!("{ready}/{}", sum(|group| group.desired)),
+            if status.runs.is_some() { "-".into() } else { format!("{ready}/{}", sum(|group| group.desired)) },
             status.version,
             if batch { "-" } else { yes_or_no(status.stable) },
             age(meta.creation_timestamp),
@@ -64,11 +64,12 @@ impl Columns for Job {
     }
 }
 
-/// The phase, and how a job came to be dead: `Dead,Complete`.
+/// The phase, and how a job came to be dead or that it waits for others: `Dead,Complete`.
 pub(super) fn job_state(job: &Job, spec: Option<&JobSpec>) -> String {
     let Some(status) = &job.status else { return text::NONE.to_owned() };
     let stopped = spec.is_some_and(|spec| spec.stopped).then_some("Stopped");
-    match stopped.or_else(|| ["Complete", "Failed"].into_iter().find(|condition| status.is(condition))) {
+    let waiting = (!status.waiting_for.is_empty() && status.runs.is_none()).then_some("Waiting");
+    match stopped.or_else(|| ["Complete", "Failed"].into_iter().find(|condition| status.is(condition))).or(waiting) {
         Some(how) => format!("{:?},{how}", status.phase),
         None => word(status.phase),
     }

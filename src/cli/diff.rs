@@ -17,6 +17,7 @@ pub(super) fn preview_lines(preview: &Preview) -> Vec<String> {
     };
     section("Plan", preview.plan.iter().map(|(group, counts)| format!("{group}: {}", text::plan(counts))).collect());
     section("Would not fit", preview.unplaced.iter().map(|(group, why)| format!("{group}: {why}")).collect());
+    section("Would preempt", preview.preempted.iter().map(|(job, count)| format!("{job}: {count}")).collect());
     section("Notes", preview.notes.clone());
     lines
 }

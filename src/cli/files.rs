@@ -135,6 +135,8 @@ impl Reader<'_> {
         let place = format!("{file}:{line}");
         match object {
             Object::Namespace(namespace) => self.add(namespace, place, |objects| &mut objects.namespaces),
+            Object::SchedulerConfig(config) => self.add(config, place, |objects| &mut objects.scheduler_configs),
+            Object::Secret(secret) => self.add(secret, place, |objects| &mut objects.secrets),
             Object::Job(job) => self.add(job, place, |objects| &mut objects.jobs),
         }
     }

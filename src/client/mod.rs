@@ -26,7 +26,6 @@ mod watch;
 use reqwest::{Method, Url};
 
 pub use error::Error;
-pub use launch::*;
 pub use operations::{JobWrite, LogOptions};
 pub use query::Query;
 pub use tasks::*;

@@ -12,7 +12,9 @@ use std::fmt;
 
 pub(crate) use yaml_output::to_yaml;
 
-use crate::model::{FieldError, Job, Namespace, Resource, Shape, decode_object, nearest, printable};
+use crate::model::{
+    FieldError, Job, Namespace, Resource, SchedulerConfig, Secret, Shape, decode_object, nearest, printable,
+};
 use tree::{Content, Node};
 
 /// The largest file. A reader needs to take only one byte more for [`read`] to refuse it.
@@ -32,6 +34,8 @@ pub(crate) struct Document {
 pub(crate) enum Object {
     Job(Job),
     Namespace(Namespace),
+    Secret(Secret),
+    SchedulerConfig(SchedulerConfig),
 }
 
 /// One mistake in a file, shown as `FILE:LINE: PATH: message`.
@@ -81,7 +85,8 @@ pub(crate) fn read(file_name: &str, bytes: &[u8]) -> Result<Vec<Document>, Vec<M
 /// Past this many, a file is something other than a job file, and the rest is not looked at.
 const MAX_FAULTS: usize = 1000;
 
-const LIST_KINDS: [&str; 3] = ["List", "JobList", "NamespaceList"];
+const LIST_KINDS: [&str; 5] = ["List", "JobList", "NamespaceList", "SecretList", "SchedulerConfigList"];
+const KINDS: [&str; 4] = [Job::KIND, Namespace::KIND, Secret::KIND, SchedulerConfig::KIND];
 const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "items"];
 
 struct Reader<'a> {
@@ -106,19 +111,29 @@ impl Reader<'_> {
             _ if kind.is_empty() && node.get("Job").or(node.get("TaskGroups")).is_some() => {
                 self.refuse(node, FieldError::new("", syntax::NOMAD_FILE));
             }
-            _ => match nearest(kind, [Job::KIND, Namespace::KIND]) {
-                Some(Namespace::KIND) => self.object(node, Object::Namespace),
+            _ => match nearest(kind, KINDS) {
+                Some(Namespace::KIND) => self.object(node, decode_object, Object::Namespace),
+                Some(Secret::KIND) => self.object(node, Secret::decode, Object::Secret),
+                Some(SchedulerConfig::KIND) => self.object(node, SchedulerConfig::decode, Object::SchedulerConfig),
                 None if !kind.is_empty() => {
-                    let message = format!("a file can hold a Job or a Namespace, not a {}", printable(kind));
+                    let message = format!(
+                        "a file can hold a Job, a Secret, a Namespace or a SchedulerConfig, not a {}",
+                        printable(kind)
+                    );
                     self.refuse(node, FieldError::new("kind", message));
                 }
-                _ => self.object(node, Object::Job),
+                _ => self.object(node, decode_object, Object::Job),
             },
         }
     }
 
-    fn object<R: Resource + schemars::JsonSchema>(&mut self, node: &Node, wrap: fn(R) -> Object) {
-        match decode_object(node.to_json(Shape::of::<R>())) {
+    fn object<R: Resource + schemars::JsonSchema>(
+        &mut self,
+        node: &Node,
+        decode: fn(serde_json::Value) -> Result<R, Vec<FieldError>>,
+        wrap: fn(R) -> Object,
+    ) {
+        match decode(node.to_json(Shape::of::<R>())) {
             Ok(object) => {
                 self.documents.push(Document { object: wrap(object), file: self.file.into(), line: node.line })
             }

@@ -18,7 +18,7 @@ use super::kinds::Target;
 use super::plain::{Plain, Settled};
 use super::write::decode;
 use crate::model::{
-    FieldChange, FieldError, Finding, Impact, ObjectMeta, Resource, SealedSecret, Secret, SecretData, Status,
+    FieldChange, FieldError, Finding, Impact, ObjectMeta, Resource, Revision, SealedSecret, Secret, SecretData, Status,
 };
 use crate::state::{Record, Table};
 
@@ -51,6 +51,12 @@ impl Plain for Secret {
         let old = old.unwrap_or_default();
         let new =
             self.values_over(&old).map_err(|mistake| Status::invalid(Self::KIND, &metadata.name, vec![mistake]))?;
+        // Whoever sends a list back has no copy of a key that was added since.
+        let is_stale = ![Revision::ABSENT, metadata.resource_version].contains(&self.metadata.resource_version);
+        if let Some(key) = old.keys().find(|key| is_stale && !self.keys.is_empty() && !new.contains_key(*key)) {
+            let why = format!("secret {:?} has changed since it was listed, and would lose {key}", metadata.name);
+            return Err(Status::conflict(format!("{why}: list it again")).into());
+        }
         let mut notes = Vec::new();
         if let Some(stored) = stored.filter(|_| old == new) {
             if api.keyring.seals_with(&stored.sealed_with) {
