@@ -1,6 +1,7 @@
 //! Templates: what they render, and what a change to their inputs does to a task.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -36,6 +37,12 @@ fn web(kind: &str, count: u32, script: &str, templates: Value) -> Value {
 
 fn password_as_variable() -> Value {
     json!({"env": true, "data": r#"PASSWORD={{ secret "db" "key" | toJSON }}"#})
+}
+
+fn refusing_bad_password(job: Value) -> Value {
+    let command = json!({"command": "sh", "args": ["-c", "test $PASSWORD != bad"]});
+    let check = json!({"command": command, "interval": "300ms", "timeout": "1m"});
+    with_group(job, json!({"services": [{"name": "web", "checks": [check]}]}))
 }
 
 fn passwords(cluster: &Cluster) -> Vec<String> {
@@ -182,9 +189,7 @@ fn a_template_changed_while_the_agent_was_down_restarts_its_task_once() {
 fn a_changed_secret_rolls_under_the_update_policy_and_a_bad_one_stops_the_roll() {
     let cluster = start(2, "10m");
     put_secret(&cluster, "db", "one");
-    let check = json!({"command": {"command": "sh", "args": ["-c", "test $PASSWORD != bad"]}, "interval": "300ms", "timeout": "1m"});
-    let job = web("service", 5, SLEEP, json!([password_as_variable()]));
-    let job = with_group(job, json!({"services": [{"name": "web", "checks": [check]}]}));
+    let job = refusing_bad_password(web("service", 5, SLEEP, json!([password_as_variable()])));
     cluster.roll_out(&with_update(job, json!({"maxParallel": 2, "minHealthyTime": "500ms"})));
     let began = cluster.etcd.revision();
 
@@ -227,7 +232,9 @@ fn a_changed_secret_rolls_under_the_update_policy_and_a_bad_one_stops_the_roll()
 fn a_system_job_rolls_with_its_stagger_past_a_dead_node() {
     let cluster = start(3, "3s");
     put_secret(&cluster, "db", "one");
-    cluster.roll_out(&with_update(web("system", 0, SLEEP, json!([password_as_variable()])), json!({"stagger": "2s"})));
+    let mut job = web("system", 0, &format!("test $PASSWORD != bad && {SLEEP}"), json!([password_as_variable()]));
+    group(&mut job)["tasks"][0]["restart"] = json!({"attempts": 0, "mode": "fail"});
+    cluster.roll_out(&with_update(refusing_bad_password(job), json!({"stagger": "2s"})));
     wait_passwords(&cluster, &["one"; 3]);
     cluster.agent("node-1").kill_machine();
     put_secret(&cluster, "db", "two");
@@ -238,6 +245,16 @@ fn a_system_job_rolls_with_its_stagger_past_a_dead_node() {
         <[_; 2]>::try_from(done.filter_map(|status| status.tasks["main"].started_at).collect::<Vec<_>>()).ok()
     });
     assert!(restarts[0].unix_millis().abs_diff(restarts[1].unix_millis()) >= 2000, "{restarts:?}");
+
+    // One that a bad secret ends for good holds the roll until it is replaced.
+    put_secret(&cluster, "db", "bad");
+    wait_for("the advice", || cluster.job("web")["status"]["message"].to_string().contains("orchctl stop alloc"));
+    cluster.wait_quiet();
+    assert_eq!(passwords(&cluster), ["two"]);
+    put_secret(&cluster, "db", "three");
+    let failed = cluster.allocations_in("web", AllocationPhase::Failed).remove(0);
+    cluster.orchctl(&format!("stop alloc {}", failed.metadata.name)).ok();
+    wait_passwords(&cluster, &["three"; 2]);
 }
 
 #[test]
@@ -284,4 +301,25 @@ fn a_proxy_is_signalled_once_for_each_change_of_its_upstreams() {
     agent.restart();
     cluster.assert_settles();
     assert_eq!((read(&reloads), cluster.pids("web")), (all, pids));
+}
+
+#[test]
+fn a_sandboxed_task_owns_its_files_and_gets_its_signal() {
+    let cluster = start(1, "10m");
+    if cluster.etcd.get("nodeleases/node-1").unwrap()["spec"]["abilities"]["sandbox"]["available"] != true {
+        // Past the test runner, which hides what a passing test prints.
+        return std::io::stderr().write_all(b"SKIPPED templates in a sandbox: this agent cannot make one\n").unwrap();
+    }
+    let template = json!({"destination": "secrets/tls/key", "perms": "0400", "changeMode": "signal",
+        "changeSignal": "SIGUSR1", "data": "{{ secret \"db\" \"key\" }}\n"});
+    let script = "trap 'cat /secrets/tls/key' USR1; cat /secrets/tls/key; while :; do sleep 0.1; done";
+    let mut job = web("service", 1, script, json!([template]));
+    group(&mut job)["tasks"][0]["process"]["sandbox"] = true.into();
+    put_secret(&cluster, "db", "one");
+    cluster.roll_out(&job);
+    let logs = format!("logs {}", cluster.wait_running("web", 1)[0].metadata.name);
+    wait_for("the first value", || cluster.orchctl(&logs).ok() == "one\n");
+    put_secret(&cluster, "db", "two");
+    wait_for("the second value", || cluster.orchctl(&logs).ok() == "one\ntwo\n");
+    assert_eq!(cluster.wait_running("web", 1)[0].status.as_ref().unwrap().tasks["main"].restarts, 0);
 }

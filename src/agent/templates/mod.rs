@@ -32,12 +32,13 @@ pub(super) async fn prepare(handle: &Handle, task: &Task) {
     let mut retry_at = None;
     loop {
         feed.advance(retry_at.take()).await;
+        let retry = |_: &String| retry_at = Some(Instant::now() + RETRY);
         let outcome = match (feed.results(), feed.outage()) {
             (Some(results), _) => match first_failure(task, results) {
                 Some(why) => Err(why),
-                None => ledger.write_all(results).inspect_err(|_| retry_at = Some(Instant::now() + RETRY)),
+                None => ledger.write_all(results).inspect_err(retry),
             },
-            (None, Some(_)) if ledger.is_intact() => ledger.forget_signals(),
+            (None, Some(_)) if ledger.is_intact() => ledger.forget_signals().inspect_err(retry),
             (None, Some((why, _))) => Err(format!("templates wait for a controller: {why}")),
             (None, None) => continue,
         };

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal as Number;
+
 use super::ledger::Ledger;
 use crate::agent::driver;
 use crate::agent::handle::Handle;
@@ -57,8 +59,12 @@ fn is_ready_for(handle: &Handle, task: &Task, signal: Signal) -> bool {
 
 /// Whether the process catches the signal, or blocks it to read it in its own time.
 fn handles(pid: u32, signal: Signal) -> Option<bool> {
-    let number = signal.to_string().parse::<nix::sys::signal::Signal>().ok()? as i32;
+    let signal: Number = signal.to_string().parse().ok()?;
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let masks = status.lines().filter_map(|line| line.strip_prefix("SigCgt:").or(line.strip_prefix("SigBlk:")));
-    Some(masks.filter_map(|mask| u128::from_str_radix(mask.trim(), 16).ok()).any(|mask| mask >> (number - 1) & 1 == 1))
+    let has = |field: &str, signal: Number| {
+        let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix(field)?.trim(), 16).ok());
+        mask.is_some_and(|mask| (mask >> (signal as i32 - 1)) & 1 == 1)
+    };
+    // Shells and the C library block everything for a moment while they fork. Nothing else blocks SIGSEGV.
+    Some(has("SigCgt:", signal) || (has("SigBlk:", signal) && !has("SigBlk:", Number::SIGSEGV)))
 }
