@@ -67,6 +67,34 @@ fn every_mistake_comes_at_once_with_its_file_line_and_nearest_name() {
 }
 
 #[test]
+fn a_broken_template_cron_line_or_regular_expression_is_refused_at_apply() {
+    assert_writes_nothing(|cluster| {
+        let mut report = job("report", "batch", 1, "true");
+        report["spec"]["periodic"] = json!({"schedules": ["61 * * * *"], "timeZone": "Mars/Olympus"});
+        report["spec"]["constraints"] = json!([
+            {"attribute": "meta.rack", "operator": "regexp", "value": "r(1"},
+            {"attribute": "meta.app", "operator": "version", "value": "about two"},
+        ]);
+        report["spec"]["groups"][0]["tasks"][0]["templates"] = json!([{"data": "{{ if }}", "destination": "../a"}]);
+        let (errors, reply) = (cluster.orchctl_with("apply -f -", &report).err(), cluster.api("POST", JOBS, &report));
+        assert_eq!(reply.code, 422);
+        for field in [
+            "spec.periodic.schedules[0]",
+            "spec.periodic.timeZone",
+            "spec.constraints[0].value",
+            "spec.constraints[1].value",
+            "spec.groups[0].tasks[0].templates[0].data",
+            "spec.groups[0].tasks[0].templates[0].destination",
+        ] {
+            assert!(
+                errors.contains(field) && reply.body.to_string().contains(field),
+                "no {field} in {errors}{reply:?}"
+            );
+        }
+    });
+}
+
+#[test]
 fn one_bad_document_keeps_the_good_ones_from_being_written() {
     assert_writes_nothing(|cluster| {
         let namespace = json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}});

@@ -25,7 +25,7 @@ use crate::model::{Artifact, ArtifactMode, Task};
 use crate::store::Backoff;
 use download::Request;
 use tree::{Terms, Tree};
-use workspace::Workspace;
+use workspace::{DOWNLOAD, Workspace};
 
 /// How long a server may send nothing.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -37,10 +37,11 @@ const MOST_ENTRIES: usize = 250_000;
 pub(super) async fn fetch(handle: &Handle, task: &Task) {
     let mut fetched = false;
     for (index, artifact) in task.artifacts.iter().enumerate() {
-        let receipt = handle.dir.task(&task.name).private(&format!("artifact.{index}"));
-        let fetch = Fetch { handle, task, artifact, receipt };
-        if !fetch.is_done() {
-            fetch.until_done().await;
+        let (folder, name) = (handle.dir.task(&task.name), format!("artifact.{index}"));
+        let is_secret = Path::new(&artifact.destination).starts_with("secrets");
+        let receipt = if is_secret { folder.vault().join(name) } else { folder.private(&name) };
+        if !receipt.exists() {
+            Fetch { handle, task, artifact, receipt }.until_done().await;
             fetched = true;
         }
     }
@@ -53,25 +54,12 @@ struct Fetch<'a> {
     handle: &'a Handle,
     task: &'a Task,
     artifact: &'a Artifact,
-    /// The file that says that it is in place.
+    /// The file that says that it is in place. The work is done beside it, on the destination's file system, so that
+    /// a rename can finish it, and so that nothing for `secrets/` touches the disk or outlasts that folder.
     receipt: PathBuf,
 }
 
 impl Fetch<'_> {
-    fn is_secret(&self) -> bool {
-        Path::new(&self.artifact.destination).starts_with("secrets")
-    }
-
-    /// What a valid receipt holds. `secrets/` is in memory, so one for it lasts until the machine restarts.
-    fn proof(&self) -> String {
-        let boot = || fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-        self.is_secret().then(boot).flatten().unwrap_or_default()
-    }
-
-    fn is_done(&self) -> bool {
-        fs::read_to_string(&self.receipt).is_ok_and(|found| found == self.proof())
-    }
-
     async fn until_done(&self) {
         let expanded = environment::expand(self.handle, self.task, &self.artifact.source);
         let url = download::without_secrets(expanded.as_ref().unwrap_or(&self.artifact.source));
@@ -123,8 +111,7 @@ impl Fetch<'_> {
             (ArtifactMode::Auto, ArtifactMode::File) => destination.join(request.file_name()?),
             _ => destination,
         };
-        // A rename cannot leave its file system, and what is secret must not touch the disk.
-        let scratch = if self.is_secret() { folder.try_clone() } else { self.private_folder() }.map_err(disk_fault)?;
+        let scratch = self.scratch().map_err(disk_fault)?;
         let workspace = blocking(move || Workspace::new(&scratch).map_err(disk_fault)).await?;
         let file = workspace.create_download().map_err(disk_fault)?;
         request.save(file, limit, artifact.checksum.as_deref(), PATIENCE).await?;
@@ -136,7 +123,12 @@ impl Fetch<'_> {
         blocking(move || {
             let staged = workspace.staged().map_err(disk_fault)?;
             if mode == ArtifactMode::File {
-                workspace.stage_file(&mut Tree::new(&staged, Path::new(""), terms)?, &destination, permissions)?;
+                Tree::new(&staged, Path::new(""), terms)?.adopt(
+                    &workspace.folder,
+                    DOWNLOAD,
+                    &destination,
+                    permissions,
+                )?;
             } else {
                 let archive = workspace.open_download().map_err(disk_fault)?;
                 unpack::unpack(archive, mode, &mut Tree::new(&staged, &destination, terms)?)?;
@@ -144,10 +136,10 @@ impl Fetch<'_> {
             workspace::install(&staged, &folder, &cancelled)
         })
         .await?;
-        fs::write(&self.receipt, self.proof()).map_err(disk_fault)
+        fs::write(&self.receipt, "").map_err(disk_fault)
     }
 
-    fn private_folder(&self) -> io::Result<Dir> {
+    fn scratch(&self) -> io::Result<Dir> {
         let folder = self.receipt.parent().ok_or(io::ErrorKind::NotFound)?;
         Dir::open_ambient_dir(folder, ambient_authority())
     }

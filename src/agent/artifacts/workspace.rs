@@ -7,17 +7,16 @@ use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use tokio_util::sync::CancellationToken;
 
 use super::disk_fault;
-use super::tree::Tree;
 
 const PREFIX: &str = ".orch-artifact.";
-const DOWNLOAD: &str = "download";
+pub(super) const DOWNLOAD: &str = "download";
 const STAGED: &str = "staged";
 
 /// It is removed when dropped.
 pub(super) struct Workspace {
     parent: Dir,
     name: String,
-    folder: Dir,
+    pub folder: Dir,
 }
 
 impl Workspace {
@@ -45,11 +44,6 @@ impl Workspace {
     pub fn staged(&self) -> io::Result<Dir> {
         self.folder.create_dir(STAGED)?;
         self.folder.open_dir(STAGED)
-    }
-
-    /// Moves the download into the tree as it is.
-    pub fn stage_file(&self, tree: &mut Tree, path: &Path, permissions: u32) -> Result<(), String> {
-        tree.adopt(&self.folder, DOWNLOAD, path, permissions)
     }
 }
 

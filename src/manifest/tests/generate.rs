@@ -77,11 +77,20 @@ pub fn spec() -> Json {
 /// Takes out the fields that others, generated apart from them, forbid.
 fn without_conflicts(mut spec: Value) -> Value {
     let has_updates = !matches!(spec["type"].as_str(), Some("batch" | "sysbatch"));
+    let on_every_node = matches!(spec["type"].as_str(), Some("system" | "sysbatch"));
+    let without_distinct = |owner: &mut Value| {
+        let is_distinct = |it: &Value| it["operator"].as_str().is_some_and(|name| name.starts_with("distinct"));
+        if let Some(constraints) = owner.get_mut("constraints").and_then(Value::as_array_mut) {
+            constraints.retain(|constraint| !on_every_node || !is_distinct(constraint));
+        }
+    };
+    without_distinct(&mut spec);
     let has_payload = spec["parameterized"].is_object() || spec["launch"].is_object();
     for group in spec["groups"].as_array_mut().unwrap() {
         if has_updates && group["disconnect"]["replace"] == false {
             group["update"] = json!({"canary": 0});
         }
+        without_distinct(group);
         let has_volumes = group["volumes"].is_array();
         for task in group["tasks"].as_array_mut().unwrap() {
             let has_logs = task["docker"]["logging"].is_null();

@@ -6,13 +6,13 @@ use serde_json::{Map, Value};
 use super::names::{self, check_label_key};
 use super::report::{Path, Report, quoted};
 use super::{Shape, decode_spec, limits, structure, typed};
-use crate::model::{
-    API_VERSION, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource, SchedulerConfig, Secret,
-};
+use crate::model::{API_VERSION, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource, SchedulerConfig};
 
 const METADATA: Path<'static> = Path::Field(&Path::Root, "metadata");
 
 /// Checks an object that a user wrote, and drops its `status`. A job keeps its `spec` as written.
+///
+/// Errors quote values, so a secret goes through `Secret::decode`, which takes its values out first.
 pub(crate) fn decode_object<R: Resource + JsonSchema>(value: Value) -> Result<R, Vec<FieldError>> {
     let mut report = Report::default();
     let object = decode(value, &mut report);
@@ -39,10 +39,6 @@ fn decode<R: Resource + JsonSchema>(mut value: Value, report: &mut Report) -> Op
         *metadata = Value::Object(Map::new());
     }
 
-    if R::KIND == Secret::KIND {
-        check_secret_values(&mut written, report);
-    }
-
     // A job's spec has a decoder of its own.
     let job_spec = written.get("spec").filter(|spec| R::KIND == Job::KIND && spec.is_object());
     let is_plain = |name: &str| job_spec.is_none() || name != "spec";
@@ -54,34 +50,6 @@ fn decode<R: Resource + JsonSchema>(mut value: Value, report: &mut Report) -> Op
         checked["spec"] = written.swap_remove("spec")?;
     }
     serde_json::from_value(checked).map_err(|error| report.error(&Path::Root, error)).ok()
-}
-
-/// Takes out whatever the general check would quote or drop. A slip in YAML can make a value a part of its key,
-/// so the keys of such entries are not shown either.
-fn check_secret_values(written: &mut Map<String, Value>, report: &mut Report) {
-    for field in ["data", "stringData"] {
-        let path = Path::Root.field(field);
-        match written.get_mut(field) {
-            None | Some(Value::Null) => {}
-            Some(Value::Object(entries)) => {
-                let mut position = 0;
-                entries.retain(|_, value| {
-                    position += 1;
-                    let fault = match value {
-                        Value::Null => "has no value; put it in quotes, with a space after the key's colon",
-                        Value::Array(_) | Value::Object(_) => "is not text; put it in quotes",
-                        _ => return true,
-                    };
-                    report.error(&path, format!("entry {position} {fault}"));
-                    false
-                });
-            }
-            Some(other) => {
-                report.error(&path, "expected a map of keys to values, with a space after each key's colon");
-                *other = Value::Null;
-            }
-        }
-    }
 }
 
 /// An object of another system or kind gets one message, not one for each of its fields.

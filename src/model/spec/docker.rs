@@ -32,7 +32,7 @@ pub struct DockerConfig {
     /// Replaces the image's working directory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work_dir: Option<String>,
-    /// The names of the group's ports to publish.
+    /// The names of the group's ports to publish. Only one task may publish a port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<String>,
     /// `bridge`, `host`, `none` or the name of one of the node's Docker networks.

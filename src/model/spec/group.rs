@@ -18,8 +18,8 @@ use crate::model::{Duration, is_default};
 pub struct Group {
     /// Unique within the job.
     pub name: String,
-    /// How many instances to run. Absent keeps the count that the group has, or 1 for a new group.
-    /// System and sysbatch jobs have none.
+    /// How many instances to run. Absent keeps the count that the group has, as set by `orchctl scale`, or 1 for a
+    /// new group. System and sysbatch jobs have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u32>,
     /// Conditions that a node must meet, beside the job's.
@@ -31,7 +31,7 @@ pub struct Group {
     /// How its instances are spread over nodes, beside the job's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spreads: Vec<Spread>,
-    /// Defaults for each task's `meta`, over the job's. Decoding moves them into the tasks.
+    /// Defaults for each task's `meta`, over the job's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
     /// Host volumes that its tasks may mount. It runs only on nodes that have them.
@@ -52,7 +52,7 @@ pub struct Group {
     /// How a new version is rolled out. Only for service and system jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update: Option<UpdatePolicy>,
-    /// Defaults for each task's `restart`. Decoding moves them into the tasks.
+    /// Defaults for each task's `restart`, field by field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<RestartPolicy>,
     /// When a failed instance is replaced by a new one.
@@ -64,7 +64,7 @@ pub struct Group {
     /// What happens to instances on a node that goes silent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disconnect: DisconnectPolicy,
-    /// The programs to run.
+    /// The programs to run. Adding or removing one replaces the allocation.
     pub tasks: Vec<Task>,
 }
 
@@ -90,7 +90,8 @@ pub struct Port {
     /// Pins the host port. Absent picks a free one from the node's range.
     #[serde(default, rename = "static", skip_serializing_if = "Option::is_none")]
     pub fixed: Option<u16>,
-    /// The port inside a container that the host port leads to. Absent means the same number.
+    /// The port inside a container that the host port leads to. Absent means the same number. A task must list the
+    /// port in `docker.ports`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<u16>,
 }

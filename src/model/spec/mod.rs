@@ -1,4 +1,7 @@
-//! The job spec. A decoded spec is canonical: equal meanings are equal values.
+//! The job spec. A decoded spec is canonical: equal meanings are equal values, and what a job or group
+//! sets as defaults has been moved into its groups and tasks.
+//!
+//! The comments on types and fields become `docs/job-reference.md`.
 
 mod constraint;
 mod docker;
@@ -72,13 +75,13 @@ pub struct JobSpec {
     /// What made it, when it is such a copy. Set by orch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
-    /// Defaults for each task's `meta`. Decoding moves them into the tasks.
+    /// Defaults for each task's `meta`, key by key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub meta: BTreeMap<String, String>,
-    /// Defaults for each group's `update`. Decoding moves them into the groups.
+    /// Defaults for each group's `update`, field by field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update: Option<UpdatePolicy>,
-    /// The sets of tasks that are placed together.
+    /// The sets of tasks that are placed together. They are matched by name, so a renamed one is stopped and placed anew.
     pub groups: Vec<Group>,
 }
 

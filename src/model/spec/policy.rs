@@ -16,19 +16,19 @@ const HOUR: u64 = 60 * MINUTE;
 pub struct UpdatePolicy {
     /// How many instances may be replaced and not yet healthy at one time.
     pub max_parallel: u32,
-    /// The least time between the starts of two waves.
+    /// The least time between the starts of two waves. Nomad's default is 30s; here health alone paces the waves.
     pub stagger: Duration,
     /// How many instances try the new version before it is promoted.
     pub canary: u32,
-    /// Promotes as soon as the canaries are healthy.
+    /// Promotes as soon as the canaries are healthy. It needs `canary`, and a group without canaries does not inherit it.
     pub auto_promote: bool,
     /// Goes back to the last stable version when the rollout fails.
     pub auto_revert: bool,
-    /// How long an instance must run, with its checks passing, to be healthy.
+    /// How long an instance must run, with its checks passing, to be healthy. Less than `healthyDeadline`.
     pub min_healthy_time: Duration,
     /// An instance that is not healthy this long after it started is unhealthy.
     pub healthy_deadline: Duration,
-    /// The rollout fails when no further instance has become healthy for this long.
+    /// The rollout fails when no further instance has become healthy for this long. More than `stagger`.
     pub progress_deadline: Duration,
 }
 
@@ -100,7 +100,7 @@ pub enum RestartMode {
 pub struct ReschedulePolicy {
     /// Never gives up. Setting `attempts` turns it off.
     pub unlimited: bool,
-    /// How many replacements are allowed within `interval`.
+    /// How many replacements are allowed within `interval`. 0 means none, unless `unlimited` is on.
     pub attempts: u32,
     /// The window over which replacements are counted. An allocation that ran this long also resets the delay.
     pub interval: Duration,

@@ -66,6 +66,7 @@ pub struct TaskResources {
     /// In cores (`0.5`) or thousandths of a core (`500m`). It is the task's share when the node is busy.
     pub cpu: Cpu,
     /// With a unit, such as `64Mi`. It is reserved, and it is the hard limit unless there is a `memoryMax`.
+    /// A container needs at least `6Mi`.
     pub memory: Bytes,
     /// The hard limit, which makes `memory` a soft one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

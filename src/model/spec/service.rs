@@ -12,7 +12,7 @@ use crate::model::{Duration, is_default};
 pub struct Service {
     /// Its name in discovery and DNS: lower-case letters, digits and `-`. Unique within the group.
     pub name: String,
-    /// The name of the group's port that it listens on.
+    /// The name of the group's port that it listens on. `http` and `tcp` checks need it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<String>,
     /// Shown in discovery, which can select by them.

@@ -139,7 +139,7 @@ pub enum Hook {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ProcessConfig {
-    /// The program: a path, or a name to find on `PATH`.
+    /// The program: a path, or a name to find on `PATH`. No shell is involved.
     pub command: String,
     /// Its arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

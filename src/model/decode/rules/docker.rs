@@ -33,7 +33,7 @@ impl Rules<'_> {
             self.refuse_if(unused, &path.field("authSecret"), "has no effect with `pullPolicy: never`");
         }
         if let Some(folder) = &docker.work_dir {
-            self.require(&path.field("workDir"), paths::check_absolute(folder, false));
+            self.require(&path.field("workDir"), paths::check_absolute(folder, true));
         }
         for key in docker.labels.keys() {
             let labels = path.field("labels");
@@ -88,7 +88,8 @@ impl Rules<'_> {
         }
         for (name, address) in &docker.extra_hosts {
             let address = if address == "host-gateway" { Ok(()) } else { check_address(address) };
-            self.require(&path.field("extraHosts").field(name), check_host_name(name).and(address));
+            let literal = if name.contains('$') { Err("only the address can have a ${NAME}".into()) } else { Ok(()) };
+            self.require(&path.field("extraHosts").field(name), check_host_name(name).and(literal).and(address));
         }
     }
 

@@ -4,7 +4,7 @@ use super::{Rules, has_blanks};
 use crate::model::decode::report::{Path, quoted};
 use crate::model::decode::spelling::set_items;
 use crate::model::decode::{SPEC, names};
-use crate::model::{Affinity, Constraint, Operator, Spread, check_version_range, compile_pattern};
+use crate::model::{Affinity, Constraint, JobType, Operator, Spread, check_version_range, compile_pattern};
 
 /// Compiling is a costly step of decoding.
 const MAX_PATTERNS: usize = 64;
@@ -21,6 +21,12 @@ impl<'a> Rules<'a> {
         self.require(&SPEC.field("nodePool"), names::NODE.check(&spec.node_pool));
         self.refuse_if(!(1..=100).contains(&spec.priority), &SPEC.field("priority"), "must be from 1 to 100");
         self.placement(&spec.constraints, &spec.affinities, &spec.spreads, &SPEC);
+        let shares_nodes = spec.groups.len() > 1 && self.job_type.is_some_and(JobType::runs_on_every_node);
+        for (index, constraint) in spec.constraints.iter().enumerate() {
+            let impossible = shares_nodes && constraint.operator == Operator::DistinctHosts;
+            let message = "cannot keep this job's groups apart: each of them runs on every matching node";
+            self.refuse_if(impossible, &SPEC.item("constraints", index).field("operator"), message);
+        }
     }
 
     pub(super) fn placement(
@@ -34,9 +40,13 @@ impl<'a> Rules<'a> {
             self.condition(attribute, *operator, value, &parent.item("constraints", index));
         }
         if let Some(job_type) = self.job_type.filter(|job_type| job_type.runs_on_every_node()) {
-            let message = format_args!("a {job_type} job runs on every matching node, so it has none to prefer");
+            let message = format_args!("a {job_type} job runs on every matching node, so it has no choice among them");
             self.refuse_if(!affinities.is_empty(), &parent.field("affinities"), message);
             self.refuse_if(!spreads.is_empty(), &parent.field("spreads"), message);
+            for (index, constraint) in constraints.iter().enumerate() {
+                let limits = constraint.operator == Operator::DistinctProperty;
+                self.refuse_if(limits, &parent.item("constraints", index).field("operator"), message);
+            }
             return;
         }
         for (index, Affinity { attribute, operator, value, weight }) in affinities.iter().enumerate() {

@@ -149,6 +149,7 @@ fn docker_options_that_cannot_work_are_refused() {
 fn placement_and_launches_that_cannot_work_are_refused() {
     let affinity = |affinity: Value| with_job(json!({"affinities": [affinity]}));
     let targets = json!([{"value": "a", "percent": 70}, {"value": "b", "percent": 40}]);
+    let per_rack = json!({"attribute": "meta.rack", "operator": "distinctProperty"});
     let hourly = json!({"schedules": ["@hourly"]});
     let needs = json!({"job": "db", "condition": "healthy"});
     assert_each_refused([
@@ -162,6 +163,7 @@ fn placement_and_launches_that_cannot_work_are_refused() {
         (affinity(json!({"attribute": "meta.a", "operator": "distinctProperty"})), "operator: only for constraints"),
         (with_job(json!({"spreads": [{"attribute": "meta.a", "targets": targets}]})), "targets: 110%"),
         (with_group("system", json!({"spreads": [{"attribute": "meta.a"}]})), "spreads: every matching node"),
+        (with_group("system", json!({"constraints": [per_rack]})), "operator: every matching node"),
         (with_job(json!({"dependsOn": [needs, needs]})), "dependsOn[1].job: duplicate"),
         (with_job(json!({"periodic": hourly})), "periodic: this is a service job"),
         (with_group("service", json!({"timeLimit": "1h"})), "timeLimit: this is a service job"),

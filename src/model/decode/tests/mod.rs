@@ -286,7 +286,7 @@ fn a_mistake_in_a_secret_never_shows_a_value() {
         for field in ["data", "stringData", "stringdata"] {
             let secret =
                 json!({"apiVersion": "orch.io/v1", "kind": "Secret", "metadata": {"name": "a"}, field: values});
-            let errors = decode_object::<Secret>(secret).unwrap_err();
+            let errors = Secret::decode(secret).unwrap_err();
             assert!(
                 errors.len() == 1 && errors[0].field == field && !errors[0].message.contains("hunter2"),
                 "{errors:?}"
