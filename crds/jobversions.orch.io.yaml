@@ -290,7 +290,7 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
-                    description: Defaults for each task's `meta`. Decoding moves them into the tasks.
+                    description: Defaults for each task's `meta`, key by key.
                   update:
                     type: object
                     properties:
@@ -300,27 +300,27 @@ spec:
                         description: How many instances may be replaced and not yet healthy at one time.
                       stagger:
                         x-kubernetes-int-or-string: true
-                        description: The least time between the starts of two waves.
+                        description: The least time between the starts of two waves. Nomad's default is 30s; here health alone paces the waves.
                       canary:
                         type: integer
                         minimum: 0
                         description: How many instances try the new version before it is promoted.
                       autoPromote:
                         type: boolean
-                        description: Promotes as soon as the canaries are healthy.
+                        description: Promotes as soon as the canaries are healthy. It needs `canary`, and a group without canaries does not inherit it.
                       autoRevert:
                         type: boolean
                         description: Goes back to the last stable version when the rollout fails.
                       minHealthyTime:
                         x-kubernetes-int-or-string: true
-                        description: How long an instance must run, with its checks passing, to be healthy.
+                        description: How long an instance must run, with its checks passing, to be healthy. Less than `healthyDeadline`.
                       healthyDeadline:
                         x-kubernetes-int-or-string: true
                         description: An instance that is not healthy this long after it started is unhealthy.
                       progressDeadline:
                         x-kubernetes-int-or-string: true
-                        description: The rollout fails when no further instance has become healthy for this long.
-                    description: Defaults for each group's `update`. Decoding moves them into the groups.
+                        description: The rollout fails when no further instance has become healthy for this long. More than `stagger`.
+                    description: Defaults for each group's `update`, field by field.
                   groups:
                     type: array
                     items:
@@ -331,7 +331,7 @@ spec:
                           description: Unique within the job.
                           type: string
                         count:
-                          description: How many instances to run. Absent keeps the count that the group has, or 1 for a new group. System and sysbatch jobs have none.
+                          description: How many instances to run. Absent keeps the count that the group has, as set by `orchctl scale`, or 1 for a new group. System and sysbatch jobs have none.
                           type: integer
                           minimum: 0
                         constraints:
@@ -441,7 +441,7 @@ spec:
                             required:
                             - attribute
                         meta:
-                          description: Defaults for each task's `meta`, over the job's. Decoding moves them into the tasks.
+                          description: Defaults for each task's `meta`, over the job's.
                           type: object
                           additionalProperties:
                             type: string
@@ -490,7 +490,7 @@ spec:
                                 minimum: 0
                                 maximum: 65535
                               to:
-                                description: The port inside a container that the host port leads to. Absent means the same number.
+                                description: The port inside a container that the host port leads to. Absent means the same number. A task must list the port in `docker.ports`.
                                 type: integer
                                 minimum: 0
                                 maximum: 65535
@@ -507,7 +507,7 @@ spec:
                                 description: 'Its name in discovery and DNS: lower-case letters, digits and `-`. Unique within the group.'
                                 type: string
                               port:
-                                description: The name of the group's port that it listens on.
+                                description: The name of the group's port that it listens on. `http` and `tcp` checks need it.
                                 type: string
                               tags:
                                 description: Shown in discovery, which can select by them.
@@ -577,29 +577,29 @@ spec:
                               type: integer
                               minimum: 0
                             stagger:
-                              description: The least time between the starts of two waves.
+                              description: The least time between the starts of two waves. Nomad's default is 30s; here health alone paces the waves.
                               x-kubernetes-int-or-string: true
                             canary:
                               description: How many instances try the new version before it is promoted.
                               type: integer
                               minimum: 0
                             autoPromote:
-                              description: Promotes as soon as the canaries are healthy.
+                              description: Promotes as soon as the canaries are healthy. It needs `canary`, and a group without canaries does not inherit it.
                               type: boolean
                             autoRevert:
                               description: Goes back to the last stable version when the rollout fails.
                               type: boolean
                             minHealthyTime:
-                              description: How long an instance must run, with its checks passing, to be healthy.
+                              description: How long an instance must run, with its checks passing, to be healthy. Less than `healthyDeadline`.
                               x-kubernetes-int-or-string: true
                             healthyDeadline:
                               description: An instance that is not healthy this long after it started is unhealthy.
                               x-kubernetes-int-or-string: true
                             progressDeadline:
-                              description: The rollout fails when no further instance has become healthy for this long.
+                              description: The rollout fails when no further instance has become healthy for this long. More than `stagger`.
                               x-kubernetes-int-or-string: true
                         restart:
-                          description: Defaults for each task's `restart`. Decoding moves them into the tasks.
+                          description: Defaults for each task's `restart`, field by field.
                           type: object
                           properties:
                             attempts:
@@ -626,7 +626,7 @@ spec:
                               description: Never gives up. Setting `attempts` turns it off.
                               type: boolean
                             attempts:
-                              description: How many replacements are allowed within `interval`.
+                              description: How many replacements are allowed within `interval`. 0 means none, unless `unlimited` is on.
                               type: integer
                               minimum: 0
                             interval:
@@ -676,7 +676,7 @@ spec:
                               description: Has an agent that is cut off from etcd for this long stop them itself. 0 never does.
                               x-kubernetes-int-or-string: true
                         tasks:
-                          description: The programs to run.
+                          description: The programs to run. Adding or removing one replaces the allocation.
                           type: array
                           items:
                             description: One program. It has exactly one of `process` and `docker`.
@@ -690,7 +690,7 @@ spec:
                                 type: object
                                 properties:
                                   command:
-                                    description: 'The program: a path, or a name to find on `PATH`.'
+                                    description: 'The program: a path, or a name to find on `PATH`. No shell is involved.'
                                     type: string
                                   args:
                                     description: Its arguments.
@@ -736,7 +736,7 @@ spec:
                                     description: Replaces the image's working directory.
                                     type: string
                                   ports:
-                                    description: The names of the group's ports to publish.
+                                    description: The names of the group's ports to publish. Only one task may publish a port.
                                     type: array
                                     items:
                                       type: string
@@ -1023,7 +1023,7 @@ spec:
                                     description: In cores (`0.5`) or thousandths of a core (`500m`). It is the task's share when the node is busy.
                                     x-kubernetes-int-or-string: true
                                   memory:
-                                    description: With a unit, such as `64Mi`. It is reserved, and it is the hard limit unless there is a `memoryMax`.
+                                    description: With a unit, such as `64Mi`. It is reserved, and it is the hard limit unless there is a `memoryMax`. A container needs at least `6Mi`.
                                     x-kubernetes-int-or-string: true
                                   memoryMax:
                                     description: The hard limit, which makes `memory` a soft one.
@@ -1100,7 +1100,7 @@ spec:
                       required:
                       - name
                       - tasks
-                    description: The sets of tasks that are placed together.
+                    description: The sets of tasks that are placed together. They are matched by name, so a renamed one is stopped and placed anew.
                 required:
                 - groups
                 description: The canonical spec, with every default and count filled in.

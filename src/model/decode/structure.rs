@@ -151,7 +151,7 @@ fn mismatch(value: &Value, shape: &Shape) -> String {
             "; a key's colon needs a plain space after it"
         }
         (Shape::Text, Value::Null | Value::Number(_) | Value::Bool(_)) => "; put it in quotes",
-        (Shape::Integer { .. }, Value::String(text)) if text.parse::<u64>().is_ok() => {
+        (Shape::Integer { .. }, Value::String(text)) if text.parse::<i128>().is_ok() => {
             "; write it without quotes or leading zeros"
         }
         (Shape::Boolean, Value::String(text)) if text.parse::<bool>().is_ok() => "; write it without quotes",
