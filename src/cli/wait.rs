@@ -210,8 +210,11 @@ impl<'a> Goal<'a> {
         } else if self.spec.is_parent() {
             Some(match status.runs.as_ref().and_then(|runs| runs.next_at) {
                 Some(next) => format!("runs next at {}", moment(next)),
-                None if self.spec.periodic.is_some() => "is suspended".to_owned(),
-                None => "is ready to be dispatched".to_owned(),
+                None => match &self.spec.periodic {
+                    Some(periodic) if periodic.suspended => "is suspended".to_owned(),
+                    Some(_) => bail!(with_detail(name, &status.message)),
+                    None => "is ready to be dispatched".to_owned(),
+                },
             })
         } else if self.spec.job_type.runs_to_completion() {
             if status.is("Failed") {

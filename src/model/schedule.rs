@@ -10,12 +10,17 @@ const LONGEST_LINE: usize = 256;
 
 /// Why a cron line cannot be used.
 pub(crate) fn check_schedule(line: &str) -> Result<(), String> {
-    // The search ends at a fixed year. Starting 40 before it is quick, and meets every shape of year.
-    let start = jiff::civil::date(croner::YEAR_UPPER_LIMIT as i16 - 40, 1, 1).at(0, 0, 0, 0);
-    match parse(line)?.find_next_occurrence(&start, true) {
-        Ok(_) => Ok(()),
-        Err(_) => Err(format!("{line:?} never fires: no date matches it")),
+    if ever_fires(&parse(line)?, &TimeZone::UTC) {
+        Ok(())
+    } else {
+        Err(format!("{line:?} never fires: no date matches it"))
     }
+}
+
+/// A search goes on until a fixed year. Starting 40 before it is quick, and meets every shape of year.
+fn ever_fires(line: &Cron, zone: &TimeZone) -> bool {
+    let start = jiff::civil::date(croner::YEAR_UPPER_LIMIT as i16 - 40, 1, 1).to_zoned_datetime(zone.clone());
+    start.is_ok_and(|start| line.find_next_occurrence(&start, true).is_ok())
 }
 
 /// Why a time zone's name cannot be used.
@@ -52,8 +57,11 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub fn of(periodic: &Periodic) -> Result<Self, String> {
-        let lines = periodic.schedules.iter().map(|line| parse(line)).collect::<Result<_, _>>()?;
-        Ok(Self { lines, zone: zone(&periodic.time_zone)? })
+        let zone = zone(&periodic.time_zone)?;
+        let mut lines: Vec<Cron> = periodic.schedules.iter().map(|line| parse(line)).collect::<Result<_, _>>()?;
+        // A line that matches only what daylight saving skips would be searched for over thousands of years.
+        lines.retain(|line| ever_fires(line, &zone));
+        Ok(Self { lines, zone })
     }
 
     /// The first that is later than `time`.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::dependents::wake_dependents;
 use super::runs::parent_concerned;
-use super::{jobs_concerned_by_node, wake_soon};
+use super::{jobs_concerned_by_node, restart_turns, wake_soon};
 use crate::model::{
     AllocationPhase, Condition, DeploymentPhase, Duration, EvaluationPhase, JobPhase, JobStatus, JobType, ObjectMeta,
     StoredJobStatus, Timestamp, UnmetDependency,
@@ -171,7 +171,7 @@ fn status_of_groups(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobS
 
     JobStatus {
         phase,
-        message: deepest_cause(job, &surveys),
+        message: deepest_cause(job, restart_turns::why_waiting(cluster, job, &slots, now), &surveys),
         groups: views
             .iter()
             .zip(&surveys)
@@ -182,12 +182,13 @@ fn status_of_groups(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobS
     }
 }
 
-fn deepest_cause(job: Current<'_>, surveys: &[Survey]) -> String {
+fn deepest_cause(job: Current<'_>, waiting_restarts: Option<String>, surveys: &[Survey]) -> String {
     let blocked =
         job.state.own_evaluations(EvaluationPhase::Blocked).flat_map(|evaluation| &evaluation.status.unplaced);
     let failed_rollout = job.deployment().filter(|deployment| deployment.status.phase == DeploymentPhase::Failed);
     let is_behind = surveys.iter().any(|survey| survey.settled < survey.desired);
     (blocked.map(|(group, why)| format!("group {group}: {why}")).next())
+        .or(waiting_restarts)
         .or_else(|| surveys.iter().find_map(Survey::trouble).map(str::to_owned))
         .or_else(|| {
             failed_rollout

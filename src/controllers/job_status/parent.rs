@@ -23,7 +23,10 @@ pub(super) fn status_of_parent(cluster: &Cluster, parent: Current<'_>) -> JobSta
     let last_failed = last_ended.filter(|run| !spec.stopped && matches!(run.ending(), Some((Ending::Failed, _))));
     let mut message = last_failed.map(|run| format!("its run {} failed", run.job.metadata.name)).unwrap_or_default();
     match spec.periodic.as_ref().filter(|periodic| !periodic.suspended && !spec.stopped).map(Schedule::of) {
-        Some(Ok(schedule)) => runs.next_at = schedule.next_after(parent.scheduled_through()),
+        Some(Ok(schedule)) => match schedule.next_after(parent.scheduled_through()) {
+            None => message = "it will never run: daylight saving skips every time in its schedule".into(),
+            next => runs.next_at = next,
+        },
         Some(Err(why)) => message = why,
         None => {}
     }

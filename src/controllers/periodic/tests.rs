@@ -159,6 +159,14 @@ fn an_interval_keeps_its_pace_through_both_daylight_saving_changes() {
 }
 
 #[test]
+fn a_schedule_that_lies_wholly_in_the_daylight_saving_gap_says_so() {
+    let policy = json!({"schedules": ["* 2 * 3 SUN#2"], "timeZone": "America/New_York"});
+    let mut bench = Bench::new("report", "2030-01-01T00:00:00Z", periodic(policy));
+    assert_eq!(bench.settle(), None);
+    assert!(bench.status().message.contains("will never run"));
+}
+
+#[test]
 fn of_missed_runs_only_the_latest_starts_and_only_within_the_deadline() {
     let mut bench = Bench::new("report", "2030-01-01T00:00:00.5Z", periodic(json!({"schedules": ["* * * * * *"]})));
     bench.jump_to("2031-01-01T00:00:00.9Z");
