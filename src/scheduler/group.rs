@@ -127,7 +127,7 @@ impl<'a> GroupView<'a> {
 
     /// Why the allocation's node does not match the current version, if it does not.
     pub(super) fn mismatch(&self, alloc: &Alloc) -> Option<Obstacle<'a>> {
-        self.filter.matches(alloc.node(), self.cluster.node(alloc.node())?.info()?).err()
+        self.filter.objection(self.cluster, self.job, self.slots, alloc)
     }
 
     fn compare<T>(&self, version: u64, read: impl FnOnce(&(Standing, String)) -> T) -> T {

@@ -197,7 +197,7 @@ pub(super) async fn preview(
     api.mirror.sync(&api.etcd).await?;
     let rehearse = move || {
         let (cluster, key) = (api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
-        let rehearsal = scheduler::preview(&cluster, key.clone());
+        let rehearsal = scheduler::preview(&cluster, key.clone()).with_victims(&cluster, &spec);
         let (head, context) = (rehearsal.head(), Api::context());
         check_version(&target, if_version, head.as_ref())?;
         let mut edit = edit::apply(head.as_ref(), &job, spec, &context)?;
