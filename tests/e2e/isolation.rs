@@ -9,7 +9,7 @@ use orch::model::Health;
 use serde_json::{Value, json};
 
 use crate::agent_rig::{Rig, Work, group};
-use crate::harness::{Cluster, Process, Setup, Signal, is_alive, signal, wait_for};
+use crate::harness::{Background, Cluster, Process, Setup, Signal, is_alive, job, run, signal, wait_for};
 
 const NOBODY: u32 = 65534;
 const SLEEP: &str = "exec sleep 600";
@@ -278,6 +278,32 @@ fn a_sandboxed_task_sees_only_its_own_and_so_do_its_checks() {
 
     rig.run("batch", &sandboxed("true", json!({"user": "root"})))
         .wait_message("a sandboxed task cannot run as \"root\"");
+}
+
+#[test]
+fn exec_enters_the_sandbox_and_ends_with_the_task() {
+    let cluster = Cluster::empty();
+    cluster.new_controller().start();
+    let rig = Rig { agent: cluster.new_agent("node").start(), cluster };
+    if !can(&rig, &["sandbox"]) {
+        return;
+    }
+    let cluster = &rig.cluster;
+    let mut web = job("web", "service", 1, "echo inside > /tmp/mark; echo up; exec sleep 600");
+    web["spec"]["groups"][0]["tasks"][0]["process"]["sandbox"] = true.into();
+    cluster.apply(web);
+    wait_for("the task", || cluster.orchctl("logs job/web").stdout.contains("up"));
+    let exec = |flag, script| cluster.orchctl_command(&["exec", flag, "job/web", "--", "sh", "-c", script]);
+
+    let piped = run(&mut exec("-i", "echo $(id -u) $(cat /tmp/mark /proc/1/comm /dev/stdin); exit 3"), "input");
+    assert_eq!((piped.code, &*piped.stdout), (3, "65534 inside orch-shim input\n"), "{piped:?}");
+    assert_eq!(run(&mut exec("-t", "tty > /dev/tty"), "").ok().trim(), "/dev/pts/0");
+
+    let mut session = Background::start(&mut exec("-i", "trap '' TERM; echo started; exec sleep 601"), "");
+    session.wait_for_output("started");
+    cluster.orchctl("stop job web").ok();
+    assert_eq!(session.finish().code, 137);
+    wait_for("the sandbox to end", || cluster.processes().is_empty());
 }
 
 #[test]

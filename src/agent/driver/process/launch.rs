@@ -38,7 +38,7 @@ pub(super) fn prepare(handle: &Handle, name: &str, run: u64) -> Result<Launch, S
     let joins = cgroups.map(|cgroups| cgroups.create(&cgroup, limits, &cores)).transpose()?.unwrap_or_default();
     Ok(Launch {
         program,
-        confinement: Confinement { cgroups: joins, user: user, volumes, init: None },
+        confinement: Confinement { cgroups: joins, user, volumes, init: None },
         sandbox,
         oom_counter: cgroups.map(|cgroups| cgroups.oom_counter(&cgroup)),
         kill_signal: running::native(task.kill_signal).as_raw(),
