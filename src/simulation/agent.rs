@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::blueprint::{CRASHES, MODE, SICK};
+use super::blueprint::{CRASHES, MODE, SICK, Themes};
 use super::world::{Author, World, pick};
 use crate::model::{
     Allocation, AllocationPhase, AllocationReport, AllocationStatus, Bytes, Cpu, Desired, DriverStatus, Health,
-    JobVersion, NodeInfo, NodeLease, ObjectMeta, Resources, Timestamp,
+    JobVersion, NodeInfo, NodeLease, ObjectMeta, Resources, RestartWish, Timestamp,
 };
 use crate::state::{Change, Cluster, Key, Record, Table};
 
@@ -27,6 +27,8 @@ pub(super) struct Task {
     pub status: AllocationStatus,
     started_at: Timestamp,
     must_stop: bool,
+    /// The number of the last wish that it restarted for.
+    restarts: u64,
 }
 
 impl Task {
@@ -42,6 +44,21 @@ impl Task {
         let is_unhealthy = phase == AllocationPhase::Failed && !self.is_batch();
         self.status.health = if is_unhealthy { Health::Unhealthy } else { Health::Pending };
         (self.status.phase, self.status.finished_at) = (phase, Some(now));
+    }
+
+    /// Has a service of that job wish for a restart, unless it does already.
+    pub fn change_template(&mut self, job: &str) {
+        if self.allocation.spec.job_ref.name == job && self.is_running() && !self.is_batch() {
+            self.status
+                .restart_wish
+                .get_or_insert(RestartWish { number: self.restarts + 1, message: "a secret".into() });
+        }
+    }
+
+    /// The number of the wish that it has been given its turn for, and has yet to restart for.
+    fn due_restart(&self) -> Option<u64> {
+        let number = self.status.restart_wish.as_ref()?.number;
+        (number > self.restarts && number <= self.allocation.spec.restart_turn).then_some(number)
     }
 
     fn mode(&self) -> &str {
@@ -62,14 +79,19 @@ impl Task {
 }
 
 impl Agent {
-    pub fn new(number: usize, rng: &mut Rng) -> Self {
+    pub fn new(number: usize, themes: Themes, rng: &mut Rng) -> Self {
         let name = format!("n{number}");
+        let cpu = pick(rng, &[500, 1000, 2000]);
         let info = NodeInfo {
             id: name.clone(),
-            capacity: Resources { cpu: Cpu::from_millis(pick(rng, &[500, 1000, 2000])), memory: Bytes::from_mib(4096) },
+            capacity: Resources { cpu: Cpu::from_millis(cpu), memory: Bytes::from_mib(4096) },
             port_range: pick(rng, &["9000-9002", "9000-9007"]).parse().unwrap(),
             drivers: [("process".into(), DriverStatus { available: true, message: String::new() })].into(),
             meta: [("rack".into(), pick(rng, &["x", "y"]).into())].into(),
+            pool: if themes.placement && rng.u8(..5) == 0 { "edge".into() } else { String::new() },
+            cores: (0..(cpu / 1000) as u16).collect(),
+            devices: [("gpu".into(), (0..rng.u8(..3)).map(|id| id.to_string()).collect())].into(),
+            abilities: [("cores".into(), Ok(()).into())].into(),
             ..NodeInfo::default()
         };
         Self { name, info, is_reachable: number < 3, tasks: BTreeMap::new() }
@@ -87,12 +109,12 @@ impl Agent {
             }
             let key = Key::job_version(&alloc.object.metadata.namespace, &alloc.spec().job_ref);
             let Some(Record::JobVersion(version)) = cluster.record(&key).cloned() else { continue };
-            let (status, started_at) =
-                self.tasks.remove(id).map(|old| (old.status, old.started_at)).unwrap_or_default();
+            let (status, started_at, restarts) =
+                self.tasks.remove(id).map(|old| (old.status, old.started_at, old.restarts)).unwrap_or_default();
             let status = AllocationStatus { observed_version: alloc.version(), ..status };
             let must_stop = alloc.spec().desired == Desired::Stop || alloc.spec().lost;
             let allocation = Arc::clone(&alloc.object);
-            self.tasks.insert(id.clone(), Task { allocation, version, status, started_at, must_stop });
+            self.tasks.insert(id.clone(), Task { allocation, version, status, started_at, must_stop, restarts });
         }
     }
 
@@ -101,9 +123,7 @@ impl Agent {
         let wanted = &task.allocation.spec;
         let running = || self.tasks.values().filter(|other| other.is_running()).map(|other| &other.allocation.spec);
         running().fold(wanted.resources, |sum, other| sum + other.resources).fits_in(self.info.capacity)
-            && !running()
-                .flat_map(|other| other.ports.values())
-                .any(|port| wanted.ports.values().any(|own| own == port))
+            && !running().flat_map(|other| other.exclusives()).any(|held| wanted.exclusives().any(|own| own == held))
     }
 
     /// Takes each task one step further, unless it `dawdles`. Says whether any moved.
@@ -118,8 +138,11 @@ impl Agent {
                 continue;
             } else if !is_calm && task.mode() == CRASHES {
                 task.end(AllocationPhase::Failed, now);
+            } else if let Some(number) = task.due_restart() {
+                (task.restarts, task.started_at, task.status.health) = (number, now, Health::Pending);
             } else if let Some((_, verdict)) = task.next_verdict().filter(|(due, _)| *due <= now) {
                 task.status.health = verdict;
+                task.status.restart_wish.take_if(|wish| verdict == Health::Healthy && wish.number <= task.restarts);
             } else {
                 continue;
             }

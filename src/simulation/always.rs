@@ -1,8 +1,12 @@
 //! What must hold after every commit: the audit, and the invariants that need history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::history::History;
+use super::launches::Launches;
+use super::placeable::{check_placement, check_preemption};
+use super::turns::Turns;
 use super::world::Author;
 use super::{ensure, violated};
 use crate::model::{
@@ -20,6 +24,8 @@ type SlotName = (String, String, String);
 pub(super) struct Witness {
     /// The batch slots whose latest work succeeded, with the version that it ran.
     pub completed: BTreeMap<SlotName, Arc<JobVersion>>,
+    launches: Launches,
+    turns: Turns,
 }
 
 pub(super) fn slot_name(job: Current<'_>, alloc: &Alloc) -> SlotName {
@@ -32,45 +38,58 @@ pub(super) fn slot_name(job: Current<'_>, alloc: &Alloc) -> SlotName {
 pub(super) fn is_same_work(old: &JobVersion, new: &JobVersion, group: &str) -> bool {
     let work = |version: &JobVersion| {
         let group = version.spec.job.group(group)?;
-        Some((group.tasks[0].env.clone(), group.resources(), group.ports.clone()))
+        Some((group.tasks[0].env.clone(), group.tasks[0].resources.clone(), group.ports.clone()))
     };
     work(old) == work(new) && old.spec.job_ref.version >= new.spec.restarted_at_version
 }
 
 impl Witness {
-    pub fn check(&mut self, cluster: &Cluster, author: Author, commit: &[Observed]) {
+    pub fn check(&mut self, cluster: &Cluster, author: Author, commit: &[Observed], history: &mut History) {
         if let Some(finding) = audit(cluster).into_iter().find(|finding| !finding.once_settled) {
             violated(&finding.invariant, finding.message);
         }
+        self.turns.forget_the_finished(cluster);
         for observed in commit {
             if matches!(observed.table, Table::Allocation | Table::Report) {
                 let [before, after] = observed
                     .views()
                     .map(|view| if let Some(View::Allocation(alloc)) = view { Some(alloc) } else { None });
                 match (before, after) {
-                    (None, Some(new)) => self.placed(cluster, &new),
-                    (Some(old), Some(new)) if observed.new.is_some() => self.changed(cluster, &old, &new),
+                    (None, Some(new)) => self.placed(cluster, &new, history),
+                    (Some(old), Some(new)) if observed.new.is_some() => {
+                        self.changed(cluster, &old, &new, history);
+                        let reason = new.spec().stop.as_ref().map(|stop| stop.cause.reason);
+                        if old.holds_slot() && reason == Some(Reason::Preempted) {
+                            check_preemption(cluster, &new, commit, history);
+                        }
+                    }
                     (Some(old), None) => {
                         ensure!(old.has_ended(), "only what has ended is collected", "{} was deleted", old.label())
                     }
                     _ => {}
                 }
+            } else if let Some(run) = new_run(cluster, observed) {
+                self.launches.check_run(cluster, run, history);
             } else if matches!(author, Author::Loops(_)) {
                 written_by_loops(cluster, observed);
             }
         }
+        self.launches.note_dependencies(cluster);
     }
 
-    fn placed(&mut self, cluster: &Cluster, new: &Alloc) {
+    fn placed(&mut self, cluster: &Cluster, new: &Alloc, history: &mut History) {
         let (label, spec) = (new.label(), new.spec());
         let closed_by = cluster.node(new.node()).and_then(|node| node.closed_by());
         ensure!(closed_by.is_none(), "nothing is placed on a closed node", "{label} despite {closed_by:?}");
 
-        let job = owner(cluster, new).filter(|job| !job.spec().stopped);
+        let job = owner(cluster, new).filter(|job| !job.spec().stopped && !job.spec().is_parent());
         let wanted = job.and_then(|job| Some((job, job.spec().group(&spec.group)?)));
-        let Some((job, group)) = wanted.filter(|(job, group)| spec.index < job.count(group)) else {
+        let is_held = |job: &Current<'_>| job.job.version != job.job_ref().version;
+        let Some((job, group)) = wanted.filter(|(job, group)| spec.index < job.count(group) || is_held(job)) else {
             violated("only wanted slots are filled", format!("{label} was placed"));
         };
+        check_placement(cluster, job, new);
+        self.launches.check_start(job, new, history);
         let slot = slot_name(job, new);
         if let Some(done) = self.completed.remove(&slot) {
             let is_repeat = is_same_work(&done, job.version, &spec.group);
@@ -93,12 +112,19 @@ impl Witness {
         }
     }
 
-    fn changed(&mut self, cluster: &Cluster, old: &Alloc, new: &Alloc) {
+    fn changed(&mut self, cluster: &Cluster, old: &Alloc, new: &Alloc, history: &mut History) {
         let (before, after) = (old.phase(), new.phase());
         let stays = !before.is_terminal() || before == after;
         ensure!(stays, "a terminal phase never changes", "{} went from {before:?} to {after:?}", new.label());
         ensure!(old.holds_slot() || !new.holds_slot(), "a stop is final", "{} is wanted again", new.label());
         let Some(job) = owner(cluster, new) else { return };
+
+        if old.version() != new.version() {
+            self.launches.check_start(job, new, history);
+        }
+        if old.spec().restart_turn != new.spec().restart_turn {
+            self.turns.check_grant(job.state.current().unwrap(), new, history);
+        }
 
         let job_type = job.spec().job_type;
         // When an instance and its stand-in both finish, the one that keeps the slot counts.
@@ -128,8 +154,15 @@ impl Witness {
     }
 }
 
+/// With the version that is in force, which is not the newest while that waits for its dependencies.
 fn owner<'a>(cluster: &'a Cluster, alloc: &Alloc) -> Option<Current<'a>> {
-    cluster.job(&alloc.job()).filter(|job| job.owns(&alloc.spec().job_ref.uid))?.current()
+    let job = cluster.job(&alloc.job()).filter(|job| job.owns(&alloc.spec().job_ref.uid))?.current()?;
+    Some(Current { version: job.cleared_version().unwrap_or(job.version), ..job })
+}
+
+fn new_run<'a>(cluster: &'a Cluster, observed: &Observed) -> Option<Current<'a>> {
+    let key = observed.job().filter(|_| observed.table == Table::Job && observed.old.is_none())?;
+    cluster.job(key)?.current().filter(|job| job.spec().launch.is_some())
 }
 
 fn slot_mates<'a>(job: Current<'a>, alloc: &'a Alloc) -> impl Iterator<Item = &'a Alloc> {
@@ -156,7 +189,14 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
                 old.spec.job_ref
             );
         }
-        (Some(Record::Job(old)), Some(_)) => check_revert(old, state.and_then(JobState::current).unwrap()),
+        (Some(Record::Job(old)), Some(_)) => match state.and_then(JobState::current).unwrap() {
+            run if run.spec().launch.is_some() => {
+                let parent = cluster.parent_of(run).and_then(JobState::current);
+                let follows_it = run.spec().stopped && parent.is_some_and(|parent| parent.spec().stopped);
+                ensure!(follows_it, NEVER_LOST, "a loop rewrote the run {}", old.metadata.name);
+            }
+            job => check_revert(old, job),
+        },
         (None, Some(Record::Job(job))) => violated(NEVER_LOST, format!("job {} is back", job.metadata.name)),
         (Some(Record::Job(old)), None) => {
             let state = state.unwrap();
@@ -166,7 +206,11 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
                 .values()
                 .any(|alloc| alloc.should_run() && alloc.spec().job_ref.uid == old.metadata.uid);
             let is_dead = is_idle && (spec.stopped || spec.job_type.runs_to_completion());
-            ensure!(is_dead, NEVER_LOST, "job {} was collected alive", old.metadata.name);
+            let is_orphan = spec.launch.as_ref().is_some_and(|launch| {
+                let parent = cluster.job(&ObjectKey::new(&old.metadata.namespace, &launch.parent));
+                !parent.is_some_and(|parent| parent.owns(&launch.parent_uid))
+            });
+            ensure!(is_dead || is_orphan, NEVER_LOST, "job {} was collected alive", old.metadata.name);
         }
         (Some(Record::JobVersion(old)), None) => {
             let is_current =
@@ -196,13 +240,16 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
 fn check_success(job: Current<'_>) {
     for group in job.spec().groups.iter().filter(|_| job.spec().job_type == JobType::Service) {
         let is_updated = |alloc: &&Alloc| {
-            let is_primary = alloc.holds_slot() && alloc.spec().role == Role::Primary;
+            // Another job may have preempted it since the rollout was judged.
+            let was_preempted = alloc.spec().stop.as_ref().is_some_and(|stop| stop.cause.reason == Reason::Preempted);
+            let is_primary = (alloc.holds_slot() || was_preempted) && alloc.spec().role == Role::Primary;
             is_primary
                 && alloc.spec().group == group.name
                 && alloc.spec().index < job.count(group)
                 && is_same_work(job.state.version(alloc.version()).unwrap(), job.version, &group.name)
         };
-        let updated = job.state.own_allocations().filter(is_updated).count();
+        let updated: BTreeSet<u32> = job.state.own_allocations().filter(is_updated).map(|it| it.spec().index).collect();
+        let updated = updated.len();
         let name = &job.version.metadata.name;
         ensure!(
             updated == job.count(group) as usize,

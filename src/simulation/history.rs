@@ -59,7 +59,8 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
         }
         Record::Report(report) => {
             let status = &report.status;
-            format!("report {id} {:?} {:?} at v{}", status.phase, status.health, status.observed_version)
+            let wish = status.restart_wish.as_ref().map(|wish| format!(" wish {}", wish.number)).unwrap_or_default();
+            format!("report {id} {:?} {:?} at v{}{wish}", status.phase, status.health, status.observed_version)
         }
         Record::Secret(_) | Record::SchedulerConfig(_) => format!("put {key}"),
         Record::Job(job) => format!("job {}.v{} {:?}", job.metadata.name, job.version, job.counts),
@@ -87,7 +88,15 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
         }
         Record::NodeLease(lease) => {
             let info = &lease.spec;
-            format!("lease {} {} CPU {:?} ports {}", lease.metadata.name, info.capacity.cpu, info.meta, info.port_range)
+            format!(
+                "lease {} {} CPU {:?} ports {} pool {} {:?}",
+                lease.metadata.name,
+                info.capacity.cpu,
+                info.meta,
+                info.port_range,
+                info.pool(),
+                info.devices
+            )
         }
         Record::Namespace(_) | Record::JobVersion(_) => format!("put {key}"),
     }

@@ -6,11 +6,13 @@ mod always;
 mod blueprint;
 mod etcd;
 mod history;
+mod launches;
 mod operator;
 mod placeable;
 mod rehearsal;
 mod replica;
 mod settled;
+mod turns;
 mod world;
 
 use std::collections::BTreeMap;

@@ -7,7 +7,7 @@ use super::world::{Author, World, pick};
 use crate::controllers::requests::admit;
 use crate::model::{
     Action, AllocationPhase, ApplyOutcome, DEFAULT_NAMESPACE, Drain, Duration, Job, JobSpec, Node, NodeSpec,
-    ObjectMeta, RequestSpec, VersionCause,
+    ObjectMeta, RequestSpec, SchedulerConfig, VersionCause,
 };
 use crate::state::edit::{self, EditResult, Head};
 use crate::state::{Change, Context, Key, ObjectKey, Table};
@@ -39,7 +39,28 @@ impl World {
             49..59 => self.end_task(node),
             59..66 => self.upset_controllers(),
             66..78 => self.now = self.now + Duration::from_secs(pick(&mut self.rng, &[1, 3, 6, 11, 11, 25])),
+            78..80 => {
+                let name = self.blueprints[job].name;
+                self.note(|| format!("A TEMPLATE OF {name} CHANGES"));
+                let tasks = self.agents.iter_mut().flat_map(|agent| agent.tasks.values_mut());
+                tasks.for_each(|task| task.change_template(name));
+            }
+            80 => self.configure(),
+            81..87 if self.blueprints[job].is_parent() => self.launch(job),
             _ => self.tick(),
+        }
+    }
+
+    pub(super) fn configure(&mut self) {
+        if self.themes.placement {
+            let [service, batch, sysbatch] = [(); 3].map(|()| !self.one_in(4));
+            let settings = serde_json::json!({
+                "algorithm": pick(&mut self.rng, &["binpack", "spread"]),
+                "preemption": {"service": service, "batch": batch, "sysbatch": sysbatch},
+            });
+            self.note(|| format!("CONFIGURE {settings}"));
+            let metadata = ObjectMeta::named("", SchedulerConfig::NAME);
+            self.send(Change::default().put(SchedulerConfig::new(metadata, serde_json::from_value(settings).unwrap())));
         }
     }
 
@@ -52,7 +73,7 @@ impl World {
     }
 
     /// The API decides on the truth, and its write may then take a while.
-    fn send(&mut self, change: Change) {
+    pub(super) fn send(&mut self, change: Change) {
         if !self.is_calm && self.one_in(5) { self.api_writes.push(change) } else { self.write(Author::Api, change) }
     }
 

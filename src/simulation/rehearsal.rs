@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::ensure;
+use super::placeable::check_even_spread;
 use super::world::{Author, World};
-use crate::model::{AllocationPhase, DeploymentPhase, Desired, EvaluationPhase, Health, Revision, Role};
+use crate::model::{
+    AllocationPhase, DeploymentPhase, Desired, EvaluationPhase, Health, JobSpec, Reason, Revision, Role,
+};
 use crate::scheduler::preview;
 use crate::state::{Alloc, JobState, ObjectKey, Record};
 
@@ -17,7 +20,11 @@ impl World {
     pub(super) fn compare_preview_with_rollout(&mut self) {
         let job = self.rng.usize(..self.blueprints.len());
         let key = self.job_key(job);
+        if self.blueprints[job].is_parent() {
+            return;
+        }
         self.blueprints[job].edit(&mut self.rng);
+        self.blueprints[job].fields["dependsOn"].take();
         self.blueprints[job].cure(&mut self.rng);
         let written = self.blueprints[job].spec();
         self.note(|| format!("APPLY {} WITH A PREVIEW {written}", key.name));
@@ -26,13 +33,14 @@ impl World {
         // A preview takes every task to be healthy.
         let is_sick = |alloc: &Alloc| alloc.should_run() && alloc.health() == Health::Unhealthy;
         let (edit, again) = (self.edit_for(job, written.clone()), self.edit_for(job, written.clone()));
-        let said = preview(&self.etcd.cluster, key.clone()).run(again, &self.context());
+        let (cluster, spec) = (&self.etcd.cluster, JobSpec::decode(&written).unwrap());
+        let said = preview(cluster, key.clone()).with_victims(cluster, &spec).run(again, &self.context());
         self.note(|| format!("the preview is {}", serde_json::json!(said)));
         let (start, makes_version) = (self.etcd.revision(), edit.job.version != said.current_version);
         self.write(Author::Api, edit.change);
         self.settle_and_check();
 
-        let Some(done) = self.moves_since(start, &key, &before) else { return };
+        let Some((done, preempted)) = self.moves_since(start, &key, &before) else { return };
         let after = self.etcd.cluster.job(&key).and_then(JobState::current);
         let Some(after) = after.filter(|_| makes_version && !before.allocations.values().any(is_sick)) else { return };
         // When two groups want the last room, it goes to whichever is ready first.
@@ -69,11 +77,22 @@ impl World {
         let [foretold, unplaced] = [said.unplaced.iter().collect::<Vec<_>>(), blocked.collect()]
             .map(|groups| groups.into_iter().map(|(group, why)| (group, why.count)).collect::<Vec<_>>());
         ensure!(foretold == unplaced, TRUE_PREVIEW, "{foretold:?} were not to fit, and {unplaced:?} do not");
+        let foretold: u32 = said.preempted.values().sum();
+        ensure!(foretold == preempted, TRUE_PREVIEW, "{foretold} were to be preempted, and {preempted} were");
+        if !before.allocations.values().any(Alloc::holds_slot) && preempted == 0 {
+            check_even_spread(&self.etcd.cluster, after, &mut self.history);
+        }
         self.history.count("previews compared with their rollouts");
     }
 
-    /// Counted from the allocations that were written. `None` if another job moved too.
-    fn moves_since(&self, start: Revision, key: &ObjectKey, before: &JobState) -> Option<BTreeMap<String, Moves>> {
+    /// Counted from the allocations that were written, with how many were preempted. `None` if another job moved too.
+    fn moves_since(
+        &self,
+        start: Revision,
+        key: &ObjectKey,
+        before: &JobState,
+    ) -> Option<(BTreeMap<String, Moves>, u32)> {
+        let mut preempted = 0;
         let mut known: BTreeMap<_, _> = before.allocations.iter().map(|(id, alloc)| (id, &alloc.object.spec)).collect();
         let mut moves: BTreeMap<String, Moves> = BTreeMap::new();
         for commit in &self.etcd.log[usize::try_from(start.0).unwrap()..] {
@@ -86,10 +105,14 @@ impl World {
             for allocation in written() {
                 let new = &allocation.spec;
                 if new.job_ref.name != key.name {
-                    return None;
+                    new.stop.as_ref().filter(|stop| stop.cause.reason == Reason::Preempted)?;
+                    preempted += 1;
+                    continue;
                 }
                 let pushes_one_out = written().map(|other| &other.spec).any(|other| {
-                    other.desired == Desired::Stop && (&other.group, other.index) == (&new.group, new.index)
+                    other.job_ref.name == key.name
+                        && other.desired == Desired::Stop
+                        && (&other.group, other.index) == (&new.group, new.index)
                 });
                 match known.insert(&allocation.metadata.name, new) {
                     None => moves.entry(new.group.clone()).or_default().0 += 1,
@@ -101,6 +124,6 @@ impl World {
                 }
             }
         }
-        Some(moves)
+        Some((moves, preempted))
     }
 }

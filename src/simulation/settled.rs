@@ -3,16 +3,18 @@
 use super::agent::Task;
 use super::always::is_same_work;
 use super::history::describe;
-use super::placeable::{fits, meets_constraints, qualifies};
+use super::placeable::Shape;
+use super::turns::check_wishes;
 use super::world::{MOMENT, World};
 use super::{ensure, violated};
 use crate::model::{
     Action, AllocationPhase, DeploymentPhase, DrainPhase, Duration, EvaluationPhase, Group, JobPhase, JobType,
-    RequestSpec, Role,
+    RequestSpec, Role, SchedulerConfig,
 };
 use crate::runtime::Engine;
+use crate::scheduler::dependencies::unmet;
 use crate::state::audit::audit;
-use crate::state::{Alloc, Current, JobState, NodeState, Table, Write};
+use crate::state::{Alloc, Change, Current, JobState, Key, NodeState, Table, Write};
 
 /// Longer than any deadline, delay or grace that a run uses.
 const PATIENCE: Duration = Duration::from_secs(150);
@@ -22,8 +24,12 @@ const ONE_PER_SLOT: &str = "each slot that can be placed runs exactly one alloca
 impl World {
     /// A new leader looks at everything. If it finds work, the present one has lost a wake-up.
     pub(super) fn check_nothing_is_forgotten(&mut self) {
+        // These two may take a second over their next look.
+        let is_about_to_look = self.next_due().is_some_and(|due| due <= self.now + Duration::from_secs(1));
+        let mut loops = self.loops.clone();
+        loops.retain(|each| !(is_about_to_look && ["gc", "restart turns"].contains(&each.name())));
         let cluster = &mut self.etcd.cluster;
-        let mut engine = Engine::new(&self.loops, cluster, self.now, 0);
+        let mut engine = Engine::new(&loops, cluster, self.now, 0);
         while engine.step(cluster, self.now + MOMENT) {}
         if let Some(batch) = engine.next_batch() {
             let text = |write: &Write| {
@@ -34,17 +40,21 @@ impl World {
         }
     }
 
-    /// Lets time pass until no timer is near.
+    /// Lets time pass until nothing has been written for long.
     pub(super) fn settle(&mut self) {
+        let (mut revision, mut quiet_since) = (self.etcd.revision(), self.now);
         for _ in 0..MOST_WAITS {
             self.come_to_rest();
+            if self.etcd.revision() > revision {
+                (revision, quiet_since) = (self.etcd.revision(), self.now);
+            }
             let tasks = self.agents.iter().flat_map(|agent| agent.tasks.values());
             let verdicts = tasks.filter_map(Task::next_verdict).map(|(due, _)| due);
-            match verdicts.chain(self.next_due()).min().filter(|due| *due <= self.now + PATIENCE + MOMENT) {
+            match verdicts.chain(self.next_due()).min().filter(|due| *due <= quiet_since + PATIENCE + MOMENT) {
                 // Timers that are close together cost one round.
                 Some(due) => self.now = due.max(self.now + Duration::from_secs(5)),
                 None => {
-                    self.now = self.now + PATIENCE;
+                    self.now = self.now.max(quiet_since + PATIENCE);
                     return self.check_nothing_is_forgotten();
                 }
             }
@@ -84,10 +94,18 @@ impl World {
             ensure!(open.is_none(), "no rollout is stuck", "job {name}: {:?}", open.map(|rollout| &rollout.status));
             let is_pending = job.state.own_evaluations(EvaluationPhase::Pending).next().is_some();
             ensure!(!is_pending, "every request is served", "job {name} has a pending evaluation");
+            if job.is_held() {
+                let has_reason = !unmet(cluster, "default", job.spec()).is_empty();
+                ensure!(has_reason, "a job waits only for what is not met", "job {name} is held");
+                continue;
+            }
             for alloc in job.state.own_allocations().filter(|alloc| alloc.should_run()) {
                 self.check_live(job, alloc);
             }
-            job.spec().groups.iter().filter(|_| !job.spec().stopped).for_each(|group| self.check_slots(job, group));
+            for group in job.spec().groups.iter().filter(|_| !job.spec().stopped && !job.spec().is_parent()) {
+                self.check_slots(job, group);
+                check_wishes(cluster, job, group);
+            }
         }
     }
 
@@ -137,7 +155,15 @@ impl World {
         }
 
         let has_rolled_out = job.deployment().is_none_or(|rollout| rollout.status.phase == DeploymentPhase::Successful);
-        let takes_part = !job.spec().job_type.runs_on_every_node() || qualifies(node, group);
+        let (wanted, ran) = (Shape { job: job.spec(), group }, Shape::of(job, alloc));
+        let is_up_to_date = |other: &&Alloc| {
+            let group = job.spec().group(&other.spec().group);
+            group.is_some_and(|group| Shape::of(job, other).has_constraints_of(Shape { job: job.spec(), group }))
+        };
+        let peers: Vec<&Alloc> = job.state.own_allocations().filter(is_up_to_date).collect();
+        let is_within = wanted.keeps_limits(&self.etcd.cluster, &peers, spec.index, alloc.node());
+        ensure!(is_within || !is_up_to_date(&alloc), "distinct constraints hold", "{label} is one too many");
+        let takes_part = !job.spec().job_type.runs_on_every_node() || wanted.qualifies(node);
         let is_blocked =
             job.state.own_evaluations(EvaluationPhase::Blocked).any(|it| it.status.unplaced.contains_key(&group.name));
         // One that comes back after the rollout waits its turn, and a sick one holds up the queue.
@@ -145,10 +171,10 @@ impl World {
         let waits = job.deployment().is_some()
             && group_mates.any(|other| other.holds_slot() && other.id() != alloc.id() && is_sick(other));
         if has_rolled_out && takes_part && !is_blocked && !waits {
-            let ran = version.spec.job.group(&spec.group).unwrap();
             let is_current = is_same_work(version, job.version, &spec.group)
-                && ran.tasks == group.tasks
-                && meets_constraints(node, group);
+                && ran.group.tasks == group.tasks
+                && ran.has_constraints_of(wanted)
+                && wanted.suits(node);
             ensure!(
                 is_current,
                 "a successful rollout leaves nothing behind",
@@ -162,19 +188,26 @@ impl World {
         let (nodes, job_type) = (self.etcd.cluster.nodes(), job.spec().job_type);
         // After a failed rollout a slot is refilled at one of the versions that the job has had.
         let has_failed = job.deployment().is_some_and(|rollout| rollout.status.phase == DeploymentPhase::Failed);
-        let versions =
-            job.state.versions.values().filter(|_| has_failed).filter_map(|it| it.spec.job.group(&group.name));
-        let shapes: Vec<&Group> = versions.chain([group]).collect();
-        let fits_on = |node: &NodeState| shapes.iter().all(|shape| fits(node, shape));
+        let versions = job.state.versions.values().filter(|_| has_failed).map(|version| &version.spec.job);
+        let shapes: Vec<Shape<'_>> = versions
+            .chain([job.spec()])
+            .filter_map(|job| Some(Shape { job, group: job.group(&group.name)? }))
+            .collect();
+        let (cluster, all) = (&self.etcd.cluster, job.state.own_allocations().collect::<Vec<_>>());
+        let fits_on = |index: u32, (name, node): (&String, &NodeState)| {
+            shapes.iter().all(|shape| shape.fits(cluster, job, node) && shape.keeps_limits(cluster, &all, index, name))
+        };
 
         let is_over =
             job_type == JobType::Sysbatch && job.status().is_some_and(|status| status.phase == JobPhase::Dead);
         let placeable: Vec<(u32, Option<&String>)> = match job_type.runs_on_every_node() {
             true => {
-                nodes.iter().filter(|(_, node)| !is_over && fits_on(node)).map(|(name, _)| (0, Some(name))).collect()
+                nodes.iter().filter(|node| !is_over && fits_on(0, *node)).map(|(name, _)| (0, Some(name))).collect()
             }
-            false if nodes.values().any(fits_on) => (0..job.count(group)).map(|index| (index, None)).collect(),
-            false => Vec::new(),
+            false => {
+                let has_node = |index: &u32| nodes.iter().any(|node| fits_on(*index, node));
+                (0..job.count(group)).filter(has_node).map(|index| (index, None)).collect()
+            }
         };
         for (index, node) in placeable {
             let in_slot = || {
@@ -200,6 +233,7 @@ impl World {
 
     pub(super) fn purge_everything(&mut self) {
         (0..self.blueprints.len()).for_each(|job| self.purge(job));
+        self.send(Change::default().delete(Key::new(Table::SchedulerConfig, &[SchedulerConfig::NAME])));
         self.come_to_rest();
         for index in 0..self.agents.len() {
             self.agents[index].is_reachable = false;

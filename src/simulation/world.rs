@@ -6,19 +6,21 @@ use fastrand::Rng;
 
 use super::agent::Agent;
 use super::always::Witness;
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, Themes};
 use super::etcd::{Etcd, LeaderKey};
 use super::history::{History, describe};
 use super::replica::{Replica, Transaction};
 use super::violated;
-use crate::controllers::{DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, SchedulerLoop};
+use crate::controllers::{
+    DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, PeriodicLoop, RestartTurnLoop, SchedulerLoop,
+};
 use crate::model::{Duration, Revision, Timestamp};
 use crate::runtime::Reconciler;
 use crate::state::{Change, Context, Write};
 
 const STEPS: usize = 200;
-/// Longer than any loop waits to let a burst of changes cost one decision.
-pub(super) const MOMENT: Duration = Duration::from_millis(150);
+/// Longer than most loops wait to let a burst of changes cost one decision.
+pub(super) const MOMENT: Duration = Duration::from_millis(250);
 const MOST_ROUNDS: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +32,7 @@ pub(super) enum Author {
 }
 
 pub(super) struct World {
+    pub themes: Themes,
     pub rng: Rng,
     pub now: Timestamp,
     pub etcd: Etcd,
@@ -60,12 +63,19 @@ impl World {
             Arc::new(NodeLoop { grace: Duration::from_secs(10) }),
             Arc::new(JobStatusLoop),
             Arc::new(GcLoop { ages }),
+            Arc::new(PeriodicLoop),
+            Arc::new(RestartTurnLoop),
         ];
-        let agents = (0..rng.usize(3..=5)).map(|number| Agent::new(number, &mut rng)).collect();
+        let themes = Themes { placement: rng.bool(), launches: rng.u8(..3) == 0 };
+        let agents = (0..rng.usize(3..=5)).map(|number| Agent::new(number, themes, &mut rng)).collect();
         let may_be_large = limit.is_none() && rng.u8(..64) == 0;
-        let names = ["a", "b", "c"].into_iter().take(pick(&mut rng, &[1, 2, 2, 3]));
-        let blueprints = names.map(|name| Blueprint::new(name, may_be_large && name == "a", &mut rng)).collect();
+        let mut blueprints: Vec<Blueprint> = Vec::new();
+        let jobs = if themes.placement || themes.launches { rng.usize(2..=3) } else { pick(&mut rng, &[1, 2, 2, 3]) };
+        for name in ["a", "b", "c"].into_iter().take(jobs) {
+            blueprints.push(Blueprint::new(name, may_be_large && name == "a", themes, blueprints.last(), &mut rng));
+        }
         Self {
+            themes,
             rng,
             now: Timestamp::from_unix_millis(1000),
             etcd: Etcd::default(),
@@ -82,6 +92,7 @@ impl World {
     }
 
     pub fn run(&mut self) {
+        self.configure();
         self.come_to_rest();
         for _ in 0..STEPS {
             self.take_step();
@@ -96,6 +107,7 @@ impl World {
         for agent in &mut self.agents {
             agent.is_reachable |= self.rng.bool();
         }
+        self.suspend_schedules();
         self.settle_and_check();
         self.compare_preview_with_rollout();
         self.purge_everything();
@@ -121,7 +133,7 @@ impl World {
             self.history.note(self.now, || format!("    r{revision} {author:?}: {}", describe(key, record.as_ref())));
         }
         self.history.count("commits");
-        self.witness.check(&self.etcd.cluster, author, &observed);
+        self.witness.check(&self.etcd.cluster, author, &observed, &mut self.history);
         Some(revision)
     }
 
