@@ -179,10 +179,6 @@ impl TaskDir {
         self.work.join("local")
     }
 
-    pub fn tmp(&self) -> PathBuf {
-        self.work.join("tmp")
-    }
-
     /// The folder itself. `secrets` in the working folder is a link to it.
     pub fn secrets(&self) -> PathBuf {
         self.vault.join("secrets")

@@ -213,6 +213,42 @@ fn each_service_is_ready_by_its_own_checks_and_leaves_before_its_task_is_stopped
 }
 
 #[test]
+fn a_restart_that_has_its_turn_happens_once_although_the_agent_dies_in_the_middle_of_it() {
+    let cluster = Cluster::start(1);
+    let put = |value: &str| cluster.orchctl_with("create secret db --from-file key=- --replace", value).ok();
+    let mut web = job("web", "service", 1, "echo ${WORD}; exec sleep 600");
+    web["spec"]["groups"][0]["services"] = json!([{"name": "web"}]);
+    let task = &mut web["spec"]["groups"][0]["tasks"][0];
+    task["secrets"] = json!(["db"]);
+    task["templates"] = json!([{"env": true, "data": r#"WORD={{ secret "db" "key" }}"#}]);
+    task["restart"] = json!({"attempts": 0, "delay": "1h"});
+    task["shutdownDelay"] = "1h".into();
+    let wait = |what: &str, holds: &dyn Fn(&AllocationStatus) -> bool| {
+        wait_some(what, || cluster.allocations("web").pop()?.status.filter(holds))
+    };
+    put("first");
+    cluster.apply(&web);
+    let pid = wait("health", &|it| it.health == Health::Healthy).tasks["main"].pid.unwrap();
+    cluster.orchctl("rollout status job/web").ok();
+
+    put("second");
+    wait("it to leave for its turn", &|it| it.ready_services.is_empty() && it.restart_wish.is_some());
+    cluster.agent("node-1").restart();
+    assert!(is_alive(pid));
+    web["spec"]["groups"][0]["tasks"][0]["shutdownDelay"] = "0s".into();
+    cluster.apply(&web);
+    wait_for("the old process to go", || !is_alive(pid));
+    cluster.agent("node-1").restart();
+
+    wait("the turn to be given back", &|it| it.restart_wish.is_none() && it.health == Health::Healthy);
+    cluster.assert_settles();
+    let status = wait("its report", &|_| true);
+    assert!(status.tasks["main"].restarts == 1 && has_event(&status, "Restarting", "template"), "{status:?}");
+    let id = cluster.allocations("web").remove(0).metadata.name;
+    assert_eq!(cluster.orchctl(&format!("logs {id}")).ok(), "first\nsecond\n");
+}
+
+#[test]
 fn orchd_dev_gives_its_tasks_their_shutdown_delay_and_order() {
     let cluster = Cluster::stopped(Default::default());
     let mut dev = Dev::start(&cluster, &mut cluster.dev_command());
