@@ -305,6 +305,10 @@ fn exec_signal_restart_top_and_templates_reach_into_a_container() {
         wait_for("the command to end with its client", || sleepers() == 0);
     }
 
+    let usage = cluster.get("usage/namespaces/default/allocations");
+    let top = cluster.orchctl("top allocations --tasks").ok();
+    assert!(usage["items"][0]["tasks"]["main"]["used"]["memory"].is_string(), "{usage}\n{top}");
+
     cluster.orchctl(&format!("signal {id} SIGHUP")).ok();
     wait_log("up\none\n");
     cluster.apply(json!({"apiVersion": "orch.io/v1", "kind": "Secret", "metadata": {"name": "word"}, "stringData": {"word": "two"}}));

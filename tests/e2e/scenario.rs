@@ -46,7 +46,7 @@ pub fn lingering(cluster: &Cluster, mut job: Value) -> Value {
     let dir = cluster.dir().display();
     let script = format!(
         "trap 'until test -e {dir}/exit; do sleep 0.1; done; exit' TERM; touch {dir}/up-$ORCH_ALLOC_ID
-         while :; do sleep 600; done"
+         while :; do sleep 600 & wait; done"
     );
     set(
         &mut group(&mut job)["tasks"][0],
