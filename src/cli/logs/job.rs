@@ -86,10 +86,14 @@ fn started(allocation: &Allocation, options: &LogOptions) -> Vec<Source> {
 async fn in_turn(session: &Session, sources: &[Source]) -> Result<Exit> {
     let (mut exit, mut silent_nodes) = (Exit::Success, BTreeSet::new());
     for source in sources.iter().take_while(|_| !output::reader_left()) {
+        let mut answered = false;
         // Asking again would cost seconds for each of the node's tasks.
         if silent_nodes.contains(&source.node) {
             source.complain(format!("node {} does not answer", source.node));
-        } else if let Err(error) = source.copy(session, &mut false).await? {
+        } else if let Err(error) = source.copy(session, &mut answered).await? {
+            if !answered && matches!(error, client::Error::Unreachable { .. }) {
+                return Err(error.into());
+            }
             silent_nodes.extend((error.code() == Some(503)).then_some(&source.node));
             source.complain(error);
             exit = Exit::Failure;
