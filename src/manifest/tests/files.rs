@@ -24,7 +24,6 @@ fn jobs(bytes: impl AsRef<[u8]>) -> Vec<Value> {
     let job = |document: Document| match document.object {
         Object::Job(job) => json!(job),
         Object::Namespace(namespace) => json!(namespace),
-        #[allow(unreachable_patterns)]
         other => panic!("not a job or a namespace: {other:?}"),
     };
     read("job.yaml", bytes.as_ref()).unwrap().into_iter().map(job).collect()

@@ -281,7 +281,7 @@ fn files() -> Json {
             "templates": [
                 {"data": "x\n", "destination": "./local/z", "changeMode": "signal", "changeSignal": "hup"},
                 {"data": "A={{ env \"B\" }}\n", "env": true},
-                {"data": "{{ text }}", "destination": "secrets/a.txt", "perms": "600", "leftDelimiter": "[[", "rightDelimiter": "]]"},
+                {"data": "B={{ text }}", "destination": "secrets/a.txt", "perms": "600", "leftDelimiter": "[[", "rightDelimiter": "]]"},
             ],
         },
         {

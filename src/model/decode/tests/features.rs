@@ -8,7 +8,7 @@ fn with_docker(mut docker: Value) -> Value {
 }
 
 fn with_template(mut template: Value) -> Value {
-    template.as_object_mut().unwrap().entry("data").or_insert("text".into());
+    template.as_object_mut().unwrap().entry("data").or_insert("A=text".into());
     with_task(json!({"templates": [template]}))
 }
 
@@ -38,7 +38,7 @@ fn batch(mut job: Value, task: Value) -> Value {
 #[test]
 fn files_stay_in_the_folders_of_their_task() {
     let to = |destination: &str| with_template(json!({"destination": destination}));
-    let file = |destination: &str| json!({"data": "text", "destination": destination});
+    let file = |destination: &str| json!({"data": "A=text", "destination": destination});
     let volume = json!({"volumes": [{"name": "data", "source": "disk"}]});
     let mount = |volume_name: &str, destination: &str, sandbox: bool| {
         let mounts = json!([{"volume": volume_name, "destination": destination}]);
@@ -177,7 +177,7 @@ fn placement_and_launches_that_cannot_work_are_refused() {
 #[test]
 fn spellings_of_one_meaning_are_equal() {
     let resources = |resources: Value| with_task(json!({"resources": resources}));
-    let file = |destination: &str| json!({"data": "text", "destination": destination});
+    let file = |destination: &str| json!({"data": "A=text", "destination": destination});
     let limit = json!({"name": "core", "soft": 0, "hard": 0});
     for (one, other) in [
         (with_constraint("meta.a", "==", "a"), with_constraint("meta.a", "", "a")),

@@ -288,7 +288,7 @@ fn a_mistake_in_a_secret_never_shows_a_value() {
                 json!({"apiVersion": "orch.io/v1", "kind": "Secret", "metadata": {"name": "a"}, field: values});
             let errors = Secret::decode(secret).unwrap_err();
             assert!(
-                errors.len() == 1 && errors[0].field == field && !errors[0].message.contains("hunter2"),
+                errors.len() == 1 && errors[0].field.starts_with(field) && !errors[0].message.contains("hunter2"),
                 "{errors:?}"
             );
         }
