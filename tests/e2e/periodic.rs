@@ -88,8 +88,12 @@ fn each_scheduled_time_runs_once_across_leaders_and_gc_and_a_purge_leaves_nothin
 #[test]
 fn no_overlap_counts_a_run_that_is_pending_recovering_or_stopping() {
     let cluster = Cluster::start(0);
-    let slow = lingering(&cluster, job("slow", "batch", 1, ""));
-    let slow = with_group(slow, json!({"services": null, "reschedule": {"unlimited": true, "delay": "1s"}}));
+    let dir = cluster.dir().display();
+    let script = format!(
+        "trap 'until test -e {dir}/exit; do sleep 0.1; done; exit' TERM; touch {dir}/up-$ORCH_ALLOC_ID; sleep 600 & wait"
+    );
+    let mut slow = job("slow", "batch", 1, &script);
+    group(&mut slow)["tasks"][0]["killTimeout"] = "5m".into();
     cluster.apply(periodic(slow, json!({"schedules": [EVERY_SECOND], "noOverlap": true})));
     let first = wait_some("a run", || runs(&cluster, "slow").pop());
     let is_the_only_one = || {
