@@ -111,7 +111,9 @@ impl Blueprint {
             }
             1 => group["tasks"][0]["killTimeout"] = pick(rng, &["1s", "2s", "3s"]).into(),
             2 => {
-                let cpu = if is_large { "10m" } else { pick(rng, &["100m", "100m", "250m", "400m", "900m"]) };
+                // Priorities matter only when room is short.
+                let usual = if placement { "450m" } else { "100m" };
+                let cpu = if is_large { "10m" } else { pick(rng, &[usual, usual, "250m", "400m", "900m"]) };
                 group["tasks"][0]["resources"] = json!({"cpu": cpu, "memory": "16Mi"});
                 match rng.u8(..8) {
                     0 if placement => group["tasks"][0]["resources"] = json!({"cores": 1, "memory": "16Mi"}),
@@ -160,8 +162,9 @@ impl Blueprint {
                 }
             }
             9 if placement => {
-                self.fields["priority"] = pick(rng, &[10, 50, 55, 90]).into();
-                self.fields["nodePool"] = pick(rng, &["default", "default", "all", "all", "edge"]).into();
+                self.fields["priority"] = pick(rng, &[10, 30, 50, 55, 90]).into();
+                self.fields["nodePool"] =
+                    pick(rng, &["default", "default", "default", "all", "all", "all", "edge"]).into();
             }
             10 if has_choice => self.fields["constraints"] = if rng.bool() { limit(rng) } else { Value::Null },
             11 if has_choice => {
