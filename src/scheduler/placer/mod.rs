@@ -121,7 +121,7 @@ impl<'a> Placer<'a> {
         };
         let demand = &self.packing.demand;
         let (mut room, victims) = match fits {
-            true => (Room::now(node, taken, ask.freeing), Vec::new()),
+            true => (Room::at_present(node, taken, ask.freeing), Vec::new()),
             false => {
                 let (_, victims) = self.preemptible.as_ref()?.clear(node, demand, ask.freeing, taken)?;
                 (Room::afterwards(node, taken, ask.freeing), victims)
@@ -153,7 +153,7 @@ impl<'a> Placer<'a> {
             for (name, state) in self.cluster.nodes().iter().filter(|(_, state)| state.presence() != Presence::Gone) {
                 let verdict = self.filter.admits(name, state).and_then(|info| {
                     field.position(name).map_or(Ok(()), |position| field.check_limits(position))?;
-                    Room::now(Candidate { name, state, info }, taken, ask.freeing).check(&self.packing.demand)
+                    Room::at_present(Candidate { name, state, info }, taken, ask.freeing).check(&self.packing.demand)
                 });
                 if let Err(obstacle) = verdict {
                     *ruled_out.entry(obstacle).or_default() += 1;
@@ -171,7 +171,7 @@ impl<'a> Placer<'a> {
     /// The node if it qualifies, and whether the instance fits there as it is.
     fn try_node(&mut self, name: &str, ask: Ask<'a>, taken: &Taken<'a>) -> Option<(Candidate<'a>, bool)> {
         let node = self.candidate(name)?;
-        let verdict = Room::now(node, taken, ask.freeing).check(&self.packing.demand);
+        let verdict = Room::at_present(node, taken, ask.freeing).check(&self.packing.demand);
         if let Err(obstacle) = verdict {
             *self.ruled_out.entry(obstacle).or_default() += 1;
         }
@@ -208,7 +208,7 @@ impl<'a> Packing<'a> {
     /// Fullness from 0 to 1, or emptiness, less the share of the group that would sit on this one node.
     /// So a small group spreads out, and a large one packs. `None` if the instance does not fit.
     fn score(&self, node: Candidate<'a>, ask: Ask<'a>, taken: &Taken<'a>) -> Option<Score> {
-        let room = Room::now(node, taken, ask.freeing);
+        let room = Room::at_present(node, taken, ask.freeing);
         room.check(&self.demand).ok()?;
         let (load, capacity) = (room.load_with(&self.demand), node.info.capacity);
         let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;

@@ -42,7 +42,7 @@ pub(super) struct Room<'r> {
 
 impl<'r> Room<'r> {
     /// As a step of this plan may use it. `freeing` is stopped by that step, and counts if it is here.
-    pub fn now(node: Candidate<'r>, taken: &'r Taken<'r>, freeing: Option<&Alloc>) -> Self {
+    pub fn at_present(node: Candidate<'r>, taken: &'r Taken<'r>, freeing: Option<&Alloc>) -> Self {
         let planned = taken.on(node.name);
         let used = node.state.used() + planned.map_or(Resources::NONE, |planned| planned.claimed);
         let mut room = Self { node, planned, used, vacated: Resources::NONE, vacated_exclusives: BTreeSet::new() };
@@ -53,7 +53,7 @@ impl<'r> Room<'r> {
     /// As it will be once all of the plan has landed.
     pub fn afterwards(node: Candidate<'r>, taken: &'r Taken<'r>, freeing: Option<&Alloc>) -> Self {
         let is_leaving = |alloc: &Alloc| taken.on(node.name).is_some_and(|it| it.leaving.contains_key(alloc.id()));
-        let mut room = Self::now(node, taken, freeing.filter(|alloc| !is_leaving(alloc)));
+        let mut room = Self::at_present(node, taken, freeing.filter(|alloc| !is_leaving(alloc)));
         if let Some(planned) = room.planned {
             room.used = node.state.used() + planned.added;
             planned.leaving.values().for_each(|alloc| room.vacate(alloc));
