@@ -11,6 +11,7 @@ pub(crate) fn direct_client() -> ClientBuilder {
 }
 
 /// For other people's servers: it trusts the machine's certificate authorities and obeys the proxy variables.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler")]
 pub(crate) fn web_client() -> ClientBuilder {
     // It fails when the program has chosen a provider already, and that one is then used.
     let _ = rustls::crypto::ring::default_provider().install_default();

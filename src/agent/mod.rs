@@ -34,6 +34,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use axum::serve::ListenerExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -96,8 +97,11 @@ pub(crate) async fn run(
     let name = fingerprint::name(&options)?;
     let data = data::DataDir::open(&options.data_dir)?;
     let listener = loopback::bind(options.listen).await?;
+    let address = listener.local_addr()?;
+    // A terminal's echo must not wait for an acknowledgement. Failing only costs latency.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let etcd = Etcd::connect(&config).await?;
-    let mut fingerprint = fingerprint::info(&options, &data.node_id, listener.local_addr()?)?;
+    let mut fingerprint = fingerprint::info(&options, &data.node_id, address)?;
     let isolation = driver::Isolation::probe(&data, &fingerprint).await;
     let found = isolation.abilities().into_iter().chain([(ability::SECRETS_IN_MEMORY, folders::probe_secrets(&data))]);
     for (ability, result) in found {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Background, Cluster, DEADLINE, Output, run, wait_for, wait_some};
 
 /// reqwest makes no client before this.
+#[allow(deprecated, reason = "it is the one that orch uses")]
 pub fn choose_cryptography() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
