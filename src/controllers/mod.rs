@@ -1,5 +1,6 @@
 //! The built-in loops. Each is a pure decision that the runtime runs: no I/O and no clock.
 
+pub(crate) mod by_hand;
 mod dependents;
 mod deployment;
 mod gc;

@@ -72,6 +72,18 @@ pub(crate) fn diff_for_group(old: &JobVersion, new: &JobVersion, group: &str) ->
     changes.0
 }
 
+/// The fields that differ between two objects of a custom kind.
+pub(crate) fn diff_json(
+    old: &serde_json::Map<String, Value>,
+    new: &serde_json::Map<String, Value>,
+) -> Vec<FieldChange> {
+    let mut changes = Changes::default();
+    for name in old.keys().chain(new.keys()).collect::<std::collections::BTreeSet<_>>() {
+        changes.field("", name, &old.get(name), &new.get(name), Impact::NoEffect);
+    }
+    changes.0
+}
+
 /// The labels and annotations that differ.
 pub(crate) fn diff_metadata(old: &ObjectMeta, new: &ObjectMeta) -> Vec<FieldChange> {
     let mut changes = Changes::default();

@@ -162,9 +162,13 @@ pub struct Condition {
     /// Why, in one word.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
+    /// Why, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
     /// When `status` last changed.
     pub last_transition_time: Timestamp,
     /// The generation that it describes.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: u64,
 }
 

@@ -21,6 +21,8 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 
 /// A kind of object that orch stores or serves.
 pub trait Resource: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// The `apiVersion` field: a group and a version, such as `example.com/v1`.
+    const API_VERSION: &'static str = API_VERSION;
     /// The `kind` field.
     const KIND: &'static str;
     /// The lower-case plural that names it in API paths and etcd keys.
@@ -163,6 +165,9 @@ text_scalar!(Revision, { "type": "string", "format": "orch-revision" });
 pub struct ObjectMeta {
     /// Unique among objects of this kind in the namespace.
     pub name: String,
+    /// When an object is created without a name, it gets this with five random characters after it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub generate_name: String,
     /// Empty for kinds that have none.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
@@ -184,12 +189,66 @@ pub struct ObjectMeta {
     /// Notes for people and tools. Changing them restarts nothing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// The objects that it belongs to. It is deleted once all of them are gone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owner_references: Vec<OwnerReference>,
+    /// Each names somebody who must clean up before the object can go, and who then takes the name out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finalizers: Vec<String>,
+    /// When its deletion was asked for, while finalizers hold it. Set by the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<Timestamp>,
 }
+
+/// Names an owner: an object in the same namespace, or of a kind that has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OwnerReference {
+    /// Its `apiVersion`.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID. An object of the same name with another is not the owner.
+    pub uid: String,
+    /// Whether it is the one owner that manages the object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    /// Whether its deletion in the foreground waits for the object to go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+/// The finalizers that orch itself serves.
+pub(crate) mod finalizer {
+    /// The objects that it owns go first.
+    pub const FOREGROUND: &str = "foregroundDeletion";
+    /// The objects that it owns stay, and lose their reference to it.
+    pub const ORPHAN: &str = "orphan";
+    /// A definition's objects go first.
+    pub const DEFINITION: &str = "customresourcecleanup.apiextensions.k8s.io";
+}
+
+/// Where `kubectl apply` keeps a copy of the file.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 impl ObjectMeta {
     /// Metadata with only a namespace and a name.
     pub fn named(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into(), ..Self::default() }
+    }
+
+    /// This, with the fields that are a writer's to set taken from `written`.
+    pub(crate) fn rewritten(&self, written: &Self) -> Self {
+        let Self { labels, annotations, owner_references, finalizers, .. } = written.clone();
+        Self { labels, annotations, owner_references, finalizers, ..self.clone() }
+    }
+
+    /// Whether its deletion was asked for and nothing holds it any more. Such an object is deleted, never stored.
+    pub(crate) fn is_finalized(&self) -> bool {
+        self.deletion_timestamp.is_some() && self.finalizers.is_empty()
     }
 
     pub(crate) fn created_at(self, creation_timestamp: Timestamp) -> Self {

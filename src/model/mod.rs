@@ -1,6 +1,7 @@
 //! The resource types, with their defaults, validation and diff. No I/O and no clock.
 
 mod allocation;
+mod custom;
 mod decode;
 mod deployment;
 mod diff;
@@ -30,6 +31,7 @@ mod usage;
 mod version_range;
 
 pub use allocation::*;
+pub(crate) use custom::*;
 pub(crate) use decode::*;
 pub use deployment::*;
 pub use diff::*;

@@ -31,6 +31,16 @@ evaluation: String,
 }
 
 impl StoredJob {
+    /// The name and count of its only group, or why it has no one count.
+    pub fn only_count(&self) -> Result<(String, u32), String> {
+        let spec = super::JobSpec::decode(&self.spec).map_err(|_| "cannot be read: apply the job again")?;
+        match spec.groups.as_slice() {
+            _ if spec.job_type.runs_on_every_node() => Err(format!("a {} job runs once on each node", spec.job_type)),
+            [group] => Ok((group.name.clone(), self.counts.get(&group.name).copied().or(group.count).unwrap_or(1))),
+            _ => Err("there are several, so name one with `orchctl scale --group`".into()),
+        }
+    }
+
     pub fn job_ref(&self) -> JobRef {
         JobRef { name: self.metadata.name.clone(), uid: self.metadata.uid.clone(), version: self.version }
     }

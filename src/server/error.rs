@@ -8,6 +8,8 @@ use crate::store::StoreError;
 
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
+const DAMAGED: &str = "is damaged in etcd";
+
 #[derive(Debug)]
 pub(super) struct ApiError(pub Box<Status>);
 
@@ -24,8 +26,13 @@ impl ApiError {
         Self::new(503, "ServiceUnavailable", message)
     }
 
+    /// Whether it is one that [`ApiError::damaged`] made.
+    pub fn is_damage(&self) -> bool {
+        self.0.code == 409 && self.0.message.contains(DAMAGED)
+    }
+
     pub fn damaged(key: impl std::fmt::Display, why: &str) -> Self {
-        Status::conflict(format!("{key} is damaged in etcd ({why}): mend it with etcdctl, or delete the object")).into()
+        Status::conflict(format!("{key} {DAMAGED} ({why}): mend it with etcdctl, or delete the object")).into()
     }
 }
 

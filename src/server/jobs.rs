@@ -1,81 +1,76 @@
-//! Writing jobs. Each write is decided on a linearizable read, so a stale replica never says "unchanged".
+//! What writing a job adds to the shared path: versions, dependency cycles, operations and previews.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use etcd_client::{Compare, CompareOp};
+use etcd_client::Compare;
 
-use super::Api;
 use super::error::{ApiError, ApiResult};
-use super::kinds::Target;
-use super::write::{Written, already_exists, check_fresh, created, decode, retrying};
+use super::target::Target;
+use super::write::{self, Plan, Written};
+use super::{Api, read};
 use crate::model::{
-    ApplyOutcome, DEFAULT_NAMESPACE, DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize,
-    Schedule, Status, StoredJob, StoredJobStatus, Undo, VersionCause,
+    DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize, Schedule, Status, StoredJob, Undo,
+    VersionCause,
 };
 use crate::scheduler::{self, dependencies};
 use crate::state::edit::{self, Edit, Head};
-use crate::state::{Change, Cluster, Context, Key, ObjectKey, Record, Table, View};
+use crate::state::{Change, Cluster, Context, Key, ObjectKey, Table, View};
 
-type Halves = (Option<Arc<StoredJob>>, Option<Arc<StoredJobStatus>>);
-
-async fn read_halves(api: &Api, target: &Target) -> ApiResult<(Halves, bool)> {
-    let (key, namespace) = (target.key(), namespace_key(target));
-    let status_key = key.sibling(Table::JobStatus);
-    let (_, [job, status, namespace]) =
-        api.etcd.read([&key.to_string(), &status_key.to_string(), &namespace.to_string()]).await?;
-    // A damaged status is about to be written afresh.
-    Ok(((decode(&key, job)?, decode(&status_key, status).unwrap_or_default()), namespace.is_some()))
-}
-
-fn view((job, status): &Halves) -> Option<View> {
-    View::from_halves(Table::Job, job.as_ref().map(Record::from).as_ref(), status.as_ref().map(Record::from).as_ref())
-}
-
-fn namespace_key(target: &Target) -> Key {
-    Key::new(Table::Namespace, &[&target.namespace])
-}
-
-fn no_namespace(target: &Target) -> ApiError {
-    let mut status = Status::not_found("Namespace", &target.namespace);
-    status.message.push_str(": apply a Namespace of that name first");
-    status.into()
-}
-
-pub(super) async fn read(api: &Api, target: &Target) -> ApiResult<Option<View>> {
-    Ok(view(&read_halves(api, target).await?.0))
-}
-
-/// Reads the job, has `decide` make an edit of it, and commits that unless the job changed meanwhile.
-async fn write(
+pub(super) async fn plan(
     api: &Api,
     target: &Target,
-    decide: impl Fn(Option<(&Head, &View)>, &Context) -> ApiResult<Edit>,
-) -> ApiResult<(ApplyOutcome, View)> {
-    let attempt = || async {
-        let (halves, has_namespace) = read_halves(api, target).await?;
-        let head = match &halves.0 {
-            Some(job) => Some(read_head(api, job).await?),
-            None => None,
-        };
-        let edit = decide(head.as_ref().zip(view(&halves).as_ref()), &Api::context())?;
-        let acyclic = guards_against_cycles(api, target, head.as_ref(), &edit).await?;
-        let Edit { outcome, job, change } = edit;
-        let view = View::Job(Arc::clone(&job), halves.1.filter(|status| status.metadata.uid == job.metadata.uid));
-        let mut guards = match outcome {
-            ApplyOutcome::Unchanged => return Ok(Some((outcome, view))),
-            // It exists from the start, even in the moment before a new cluster has stored it.
-            ApplyOutcome::Created if target.namespace == DEFAULT_NAMESPACE => Vec::new(),
-            ApplyOutcome::Created if !has_namespace => return Err(no_namespace(target)),
-            ApplyOutcome::Created => vec![api.etcd.exists(namespace_key(target))],
-            ApplyOutcome::Configured => Vec::new(),
-        };
-        guards.extend(acyclic);
-        Ok(api.commit(&change, guards).await?.map(|revision| (outcome, view.at(revision))))
+    found: Option<&View>,
+    job: &Job,
+    spec: JobSpec,
+    if_version: Option<u64>,
+) -> ApiResult<Plan> {
+    let head = match found {
+        Some(View::Job(job, _)) => Some(read_head(api, job).await?),
+        _ => None,
     };
-    retrying(attempt).await
+    check_version(target, if_version, head.as_ref())?;
+    let edit = edit::apply(head.as_ref(), job, spec, &Api::context())?;
+    let edit = if target.operation == "apply" { edit } else { edit.spelt(&job.spec) };
+    plan_edit(api, target, found, head.as_ref(), edit).await
+}
+
+pub(super) enum Operation {
+    Stop,
+    Restart,
+    Resize(Resize),
+    Undo(Undo),
+}
+
+pub(super) async fn operate(api: &Api, target: &Target, found: &View, operation: Operation) -> ApiResult<Plan> {
+    let View::Job(job, _) = found else { return Err(target.not_found()) };
+    let head = read_head(api, job).await?;
+    let edit = match operation {
+        Operation::Stop => head.stop(&Api::context())?,
+        Operation::Restart => head.restart(&Api::context())?,
+        Operation::Resize(Resize { group, count }) => {
+            let missing = || Status::invalid("resize", &target.name, vec![FieldError::new("count", "is required")]);
+            head.resize(group.as_deref(), count.ok_or_else(missing)?, &Api::context())?
+        }
+        Operation::Undo(Undo { to_version }) => {
+            let version = version_to_restore(api, target, &head, to_version).await?;
+            head.restore(&version, VersionCause::Undo, &Api::context())
+        }
+    };
+    plan_edit(api, target, Some(found), Some(&head), edit).await
+}
+
+async fn plan_edit(
+    api: &Api,
+    target: &Target,
+    found: Option<&View>,
+    head: Option<&Head>,
+    edit: Edit,
+) -> ApiResult<Plan> {
+    let guards = guards_against_cycles(api, target, head, &edit).await?;
+    let view = found.map_or_else(|| View::Job(Arc::clone(&edit.job), None), |found| found.with(&(&edit.job).into()));
+    Ok(Plan { guards, ..Plan::new(view, edit.change) })
 }
 
 /// The edit's spec, if it depends on a job that the one before did not. Only that can close a cycle.
@@ -107,38 +102,15 @@ async fn guards_against_cycles(
         return Ok(read.iter().map(|(key, revision)| api.etcd.unchanged(key, *revision)).collect());
     }
     // They are too many for one transaction, so no job in the namespace may have been written since.
-    let jobs = api.etcd.full_key(Key::new(Table::Job, &[&target.namespace, ""]));
-    Ok(vec![Compare::mod_revision(jobs, CompareOp::Less, cluster.revision().0 + 1).with_prefix()])
+    Ok(vec![api.etcd.none_written_since(Key::new(Table::Job, &[&target.namespace, ""]), cluster.revision())])
 }
 
 async fn read_head(api: &Api, job: &Arc<StoredJob>) -> ApiResult<Head> {
     let [version_key, evaluation_key] = edit::head_keys(job);
     let (_, [version, evaluation]) = api.etcd.read([&version_key.to_string(), &evaluation_key.to_string()]).await?;
-    let (version, evaluation) =
-        (decode(&version_key, version).unwrap_or_default(), decode(&evaluation_key, evaluation).unwrap_or_default());
+    let version = read::decode(&version_key, version).unwrap_or_default().and_then(|it| it.try_into().ok());
+    let evaluation = read::decode(&evaluation_key, evaluation).unwrap_or_default().and_then(|it| it.try_into().ok());
     Ok(Head { job: Arc::clone(job), version, evaluation })
-}
-
-/// For the operations on a job that must exist.
-async fn operate(
-    api: &Api,
-    target: &Target,
-    decide: impl Fn(&Head, &Context) -> edit::EditResult,
-) -> ApiResult<Response> {
-    write(api, target, |found, context| Ok(decide(found.ok_or_else(|| target.not_found())?.0, context)?))
-        .await
-        .map(answer)
-}
-
-pub(super) fn answer((outcome, view): (ApplyOutcome, View)) -> Response {
-    let response = if outcome == ApplyOutcome::Created { created(view) } else { Json(view).into_response() };
-    ([("Orch-Outcome", outcome.to_string())], response).into_response()
-}
-
-fn written_job(target: &mut Target, written: Written) -> ApiResult<(Job, JobSpec)> {
-    let job: Job = written.object(target)?;
-    let spec = JobSpec::decode(&job.spec).map_err(|mistakes| Status::invalid("Job", &target.name, mistakes))?;
-    Ok((job, spec))
 }
 
 fn check_version(target: &Target, wanted: Option<u64>, head: Option<&Head>) -> ApiResult<()> {
@@ -157,46 +129,12 @@ fn check_version(target: &Target, wanted: Option<u64>, head: Option<&Head>) -> A
     Err(Status::conflict(why).into())
 }
 
-pub(super) async fn create(api: &Api, mut target: Target, written: Written) -> ApiResult<Response> {
-    let (job, spec) = written_job(&mut target, written)?;
-    let decide = |found: Option<(&Head, &View)>, context: &Context| match found {
-        Some(_) => Err(already_exists(&target)),
-        None => Ok(edit::apply(None, &job, spec.clone(), context)?),
-    };
-    write(api, &target, decide).await.map(answer)
-}
-
-pub(super) async fn update(api: &Api, mut target: Target, written: Written) -> ApiResult<Response> {
-    let (job, spec) = written_job(&mut target, written)?;
-    let decide = |found: Option<(&Head, &View)>, context: &Context| {
-        let (head, view) = found.ok_or_else(|| target.not_found())?;
-        check_fresh(&target, &job.metadata, &head.job.metadata, view.revision())?;
-        Ok(edit::apply(Some(head), &job, spec.clone(), context)?)
-    };
-    write(api, &target, decide).await.map(answer)
-}
-
-pub(super) async fn apply(State(api): State<Arc<Api>>, mut target: Target, written: Written) -> ApiResult<Response> {
-    let if_version = written.if_version();
-    let (job, spec) = written_job(&mut target, written)?;
-    let decide = |found: Option<(&Head, &View)>, context: &Context| {
-        let head = found.map(|(head, _)| head);
-        check_version(&target, if_version, head)?;
-        Ok(edit::apply(head, &job, spec.clone(), context)?)
-    };
-    write(&api, &target, decide).await.map(answer)
-}
-
-pub(super) async fn preview(
-    State(api): State<Arc<Api>>,
-    mut target: Target,
-    written: Written,
-) -> ApiResult<Json<Preview>> {
-    let if_version = written.if_version();
-    let (job, spec) = written_job(&mut target, written)?;
+pub(super) async fn preview(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Json<Preview>> {
     api.mirror.sync(&api.etcd).await?;
     let rehearse = move || {
         let (cluster, key) = (api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
+        let stored = cluster.job(&key).and_then(|state| state.job.as_ref()).map(|job| &job.metadata);
+        let (job, spec, if_version) = write::decode_job(&target, written, stored)?;
         let rehearsal = scheduler::preview(&cluster, key.clone()).with_victims(&cluster, &spec);
         let (head, context) = (rehearsal.head(), Api::context());
         check_version(&target, if_version, head.as_ref())?;
@@ -231,25 +169,12 @@ fn launch_notes(cluster: &Cluster, key: &ObjectKey, spec: &JobSpec, context: &Co
     next.map(|next| format!("its next run is due at {next}")).into_iter().chain(waits).collect()
 }
 
-pub(super) async fn stop(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
-    written.no_arguments(&target)?;
-    operate(&api, &target, Head::stop).await
-}
-
-pub(super) async fn restart(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
-    written.no_arguments(&target)?;
-    operate(&api, &target, Head::restart).await
-}
-
-pub(super) async fn resize(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
-    let Resize { group, count } = written.arguments(&target)?;
-    let count =
-        count.ok_or_else(|| Status::invalid("resize", &target.name, vec![FieldError::new("count", "is required")]))?;
-    operate(&api, &target, |head, context| head.resize(group.as_deref(), count, context)).await
-}
-
-pub(super) async fn undo(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
-    let Undo { to_version } = written.arguments(&target)?;
+async fn version_to_restore(
+    api: &Api,
+    target: &Target,
+    head: &Head,
+    to_version: Option<u64>,
+) -> ApiResult<Arc<JobVersion>> {
     api.mirror.sync(&api.etcd).await?;
     let (kept, stable): (Vec<Arc<JobVersion>>, Vec<JobRef>) = {
         let cluster = api.mirror.cluster.read();
@@ -261,27 +186,24 @@ pub(super) async fn undo(State(api): State<Arc<Api>>, target: Target, written: W
             successful.map(|deployment| deployment.spec.job_ref.clone()).collect(),
         )
     };
-    let decide = |head: &Head, context: &Context| {
-        let own = || kept.iter().filter(|version| version.spec.job_ref.uid == head.job.metadata.uid);
-        let found = match to_version {
-            Some(wanted) => own().find(|version| version.spec.job_ref.version == wanted),
-            // Just the one before may be a stop, or the very version that a revert has fled from.
-            None => own()
-                .filter(|version| version.spec.job_ref.version < head.job.version && !version.spec.job.stopped)
-                .max_by_key(|version| (stable.contains(&version.spec.job_ref), version.spec.job_ref.version)),
-        };
-        let Some(version) = found else {
-            let (name, numbers) = (
-                &target.name,
-                own().map(|version| version.spec.job_ref.version.to_string()).collect::<Vec<_>>().join(", "),
-            );
-            let missing = to_version.map_or("no earlier version".into(), |wanted| format!("no version {wanted}"));
-            let message = format!(
-                "job {name} has {missing} to go back to; choose among {numbers}, which `orchctl rollout history job/{name}` shows"
-            );
-            return Err(Status::failure(404, "NotFound", message).into());
-        };
-        Ok(head.restore(version, VersionCause::Undo, context))
+    let own = || kept.iter().filter(|version| version.spec.job_ref.uid == head.job.metadata.uid);
+    let found = match to_version {
+        Some(wanted) => own().find(|version| version.spec.job_ref.version == wanted),
+        // Just the one before may be a stop, or the very version that a revert has fled from.
+        None => own()
+            .filter(|version| version.spec.job_ref.version < head.job.version && !version.spec.job.stopped)
+            .max_by_key(|version| (stable.contains(&version.spec.job_ref), version.spec.job_ref.version)),
     };
-    operate(&api, &target, decide).await
+    let Some(version) = found else {
+        let (name, numbers) = (
+            &target.name,
+            own().map(|version| version.spec.job_ref.version.to_string()).collect::<Vec<_>>().join(", "),
+        );
+        let missing = to_version.map_or("no earlier version".into(), |wanted| format!("no version {wanted}"));
+        let message = format!(
+            "job {name} has {missing} to go back to; choose among {numbers}, which `orchctl rollout history job/{name}` shows"
+        );
+        return Err(Status::failure(404, "NotFound", message).into());
+    };
+    Ok(Arc::clone(version))
 }

@@ -1,107 +1,170 @@
-//! The kinds that the API serves, and which of them a path names.
+//! The kinds that the API serves. All that the shared path needs to know of one is here.
 
-use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
-use axum::extract::{FromRequestParts, Path};
-use axum::http::request::Parts;
+use schemars::JsonSchema;
+use serde_json::Value;
 
-use super::error::{ApiError, ApiResult};
 use crate::model::{
-    Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request, Resource, SchedulerConfig,
-    Secret, Status, nearest,
+    Allocation, DEFINITION_GROUP, DEFINITION_KIND, Definition, Deployment, Evaluation, Event, Job, JobVersion, Names,
+    Namespace, Node, Request, Resource, SchedulerConfig, Secret, Version, structural_schema,
 };
-use crate::state::{Key, Table};
+use crate::state::{Cluster, Key, Table};
 
+/// One kind at one version.
 #[derive(Debug)]
 pub(super) struct Kind {
-    pub table: Table,
-    pub name: &'static str,
+    pub group: String,
+    pub version: String,
+    pub names: Names,
     pub namespaced: bool,
+    pub table: Table,
     /// What a field selector may name, beside `metadata.name` and `metadata.namespace`.
-    pub fields: &'static [&'static str],
+    pub fields: Vec<String>,
+    pub writer: Writer,
+    /// Whether there is a status subresource.
+    pub has_status: bool,
+    pub has_scale: bool,
+    source: Source,
 }
 
-const fn kind<R: Resource>(table: Table, fields: &'static [&'static str]) -> Kind {
-    Kind { table, name: R::KIND, namespaced: R::NAMESPACED, fields }
+/// Who makes a kind's objects.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Writer {
+    Users,
+    /// Users can change them, and cannot create them.
+    Agents,
+    /// Users can create them, and then change only their labels and annotations.
+    UsersOnce,
+    /// Users can change only their labels and annotations.
+    Loops,
 }
 
-const KINDS: &[Kind] = &[
-    kind::<Job>(Table::Job, &["status.phase"]),
-    kind::<JobVersion>(Table::JobVersion, &["spec.jobRef.name"]),
-    kind::<Allocation>(Table::Allocation, &["status.phase", "spec.jobRef.name", "spec.nodeName"]),
-    kind::<Deployment>(Table::Deployment, &["status.phase", "spec.jobRef.name"]),
-    kind::<Evaluation>(Table::Evaluation, &["status.phase", "spec.jobRef.name"]),
-    kind::<Event>(Table::Event, &["spec.regarding.kind", "spec.regarding.name"]),
-    kind::<Request>(Table::Request, &["spec.jobRef.name"]),
-    kind::<Node>(Table::Node, &["status.phase"]),
-    kind::<Namespace>(Table::Namespace, &[]),
-    kind::<Secret>(Table::Secret, &[]),
-    kind::<SchedulerConfig>(Table::SchedulerConfig, &[]),
-];
-
-/// A collection or an object. Whatever the path leaves out is empty.
 #[derive(Debug)]
-pub(super) struct Target {
-    pub kind: &'static Kind,
-    pub namespace: String,
-    pub name: String,
-    pub operation: String,
+enum Source {
+    BuiltIn(fn() -> Value),
+    /// With the position of the version.
+    Defined(Arc<Definition>, usize),
 }
 
-impl Target {
-    /// For the kinds whose key is their namespace and name.
-    pub fn key(&self) -> Key {
-        match self.kind.namespaced {
-            true => Key::new(self.kind.table, &[&self.namespace, &self.name]),
-            false => Key::new(self.kind.table, &[&self.name]),
-        }
-    }
-
-    pub fn not_found(&self) -> ApiError {
-        let mut status = Status::not_found(self.kind.name, &self.name);
-        if self.kind.table == Table::Node {
-            status.message.push_str(": `orchctl get nodes` lists those that have joined");
-        }
-        status.into()
-    }
-
-    pub fn cannot(&self, verb: &str) -> ApiError {
-        ApiError::new(405, "MethodNotAllowed", format!("{} cannot be {verb} through the API", self.kind.table.name()))
-    }
+fn built_in<R: Resource + JsonSchema>(
+    table: Table,
+    writer: Writer,
+    short_names: &[&str],
+    fields: &[&str],
+) -> Arc<Kind> {
+    let (group, version) = R::API_VERSION.split_once('/').unwrap_or_default();
+    let owned = |texts: &[&str]| texts.iter().map(|text| (*text).to_owned()).collect();
+    let is_work = matches!(table, Table::Job | Table::Deployment | Table::Allocation);
+    let names = Names {
+        kind: R::KIND.into(),
+        plural: R::PLURAL.into(),
+        singular: R::KIND.to_lowercase(),
+        short_names: owned(short_names),
+        categories: owned(if is_work { &["all"] } else { &[] }),
+    };
+    Arc::new(Kind {
+        group: group.into(),
+        version: version.into(),
+        names,
+        namespaced: R::NAMESPACED,
+        table,
+        fields: owned(fields),
+        writer,
+        has_status: matches!(table, Table::Job | Table::Node | Table::Deployment),
+        has_scale: table == Table::Job,
+        source: Source::BuiltIn(structural_schema::<R>),
+    })
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Target {
-    type Rejection = ApiError;
+static BUILT_IN: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
+    use Writer::{Agents, Loops, Users, UsersOnce};
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        let path = Path::<HashMap<String, String>>::from_request_parts(parts, state).await;
-        let Path(mut segments) = path.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
-        // Names become parts of keys.
-        if let Some(segment) = segments.values().find(|segment| segment.contains('/')) {
-            return Err(ApiError::new(404, "NotFound", format!("{segment:?} not found: no name has a slash")));
-        }
-        let [plural, namespace, name, operation] =
-            ["plural", "namespace", "name", "operation"].map(|key| segments.remove(key).unwrap_or_default());
-        // An operation on a namespace has the shape of a collection in it.
-        let [plural, namespace, name, operation] = match plural.as_str() {
-            "apply" | "preview" if name.is_empty() && !namespace.is_empty() => {
-                [Namespace::PLURAL.into(), String::new(), namespace, plural]
-            }
-            _ => [plural, namespace, name, operation],
-        };
+    const PHASE: &str = "status.phase";
+    const JOB: &str = "spec.jobRef.name";
+    let regarding = ["spec.regarding.kind", "spec.regarding.name", "spec.regarding.uid", "spec.type", "spec.reason"];
+    vec![
+        built_in::<Job>(Table::Job, Users, &[], &[PHASE]),
+        built_in::<JobVersion>(Table::JobVersion, Loops, &[], &[JOB]),
+        built_in::<Allocation>(Table::Allocation, Loops, &["alloc", "allocs"], &[PHASE, JOB, "spec.nodeName"]),
+        built_in::<Deployment>(Table::Deployment, Loops, &["deploy"], &[PHASE, JOB]),
+        built_in::<Evaluation>(Table::Evaluation, Loops, &["eval", "evals"], &[PHASE, JOB]),
+        built_in::<Event>(Table::Event, UsersOnce, &["ev"], &regarding),
+        built_in::<Request>(Table::Request, UsersOnce, &[], &[JOB]),
+        built_in::<Node>(Table::Node, Agents, &["no"], &[PHASE]),
+        built_in::<Namespace>(Table::Namespace, Users, &["ns"], &[]),
+        built_in::<Secret>(Table::Secret, Users, &[], &[]),
+        built_in::<SchedulerConfig>(Table::SchedulerConfig, Users, &[], &[]),
+    ]
+});
 
-        let not_served = |why: String| Err(ApiError::new(404, "NotFound", why));
-        let Some(kind) = KINDS.iter().find(|kind| kind.table.name() == plural) else {
-            let hint = nearest(&plural, KINDS.iter().map(|kind| kind.table.name()))
-                .map(|hint| format!("; did you mean {hint}?"));
-            return not_served(format!("there is no resource {plural:?}{}", hint.unwrap_or_default()));
-        };
-        match (kind.namespaced, namespace.is_empty()) {
-            (false, false) => not_served(format!("{plural} are not in namespaces")),
-            (true, true) if !name.is_empty() => {
-                not_served(format!("{plural} are under /namespaces/NAMESPACE/{plural}"))
-            }
-            _ => Ok(Self { kind, namespace, name, operation }),
+impl Kind {
+    pub fn built_in() -> &'static [Arc<Self>] {
+        &BUILT_IN
+    }
+
+    /// Those of one definition's versions that are served.
+    pub fn defined(definition: &Arc<Definition>) -> impl Iterator<Item = Arc<Self>> {
+        let served = definition.versions.iter().enumerate().filter(|(_, version)| version.served);
+        served.map(|(position, version)| {
+            let fields = version.selectable_fields.iter().map(|field| field.json_path.trim_start_matches('.').into());
+            Arc::new(Self {
+                group: definition.group.clone(),
+                version: version.name.clone(),
+                names: definition.names.clone(),
+                namespaced: definition.is_namespaced(),
+                table: Table::Custom,
+                fields: fields.collect(),
+                writer: Writer::Users,
+                has_status: version.subresources.status.is_some(),
+                has_scale: version.subresources.scale.is_some(),
+                source: Source::Defined(Arc::clone(definition), position),
+            })
+        })
+    }
+
+    /// Every kind at every version that is served.
+    pub fn all(cluster: &Cluster) -> Vec<Arc<Self>> {
+        BUILT_IN.iter().cloned().chain(cluster.definitions().flat_map(Self::defined)).collect()
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version)
+    }
+
+    /// Its definition and version, unless it is built in.
+    pub fn definition(&self) -> Option<(&Arc<Definition>, &Version)> {
+        match &self.source {
+            Source::BuiltIn(_) => None,
+            Source::Defined(definition, position) => Some((definition, definition.versions.get(*position)?)),
         }
+    }
+
+    /// The key of the object that defines it, unless it always exists.
+    pub fn definition_key(&self) -> Option<Key> {
+        let (definition, _) = self.definition()?;
+        let is_standard = Definition::standard().iter().any(|standard| Arc::ptr_eq(standard, definition));
+        (!is_standard).then(|| Key::custom(DEFINITION_GROUP, DEFINITION_KIND, "", &definition.name()))
+    }
+
+    /// The OpenAPI schema of its objects.
+    pub fn schema(&self) -> Value {
+        match &self.source {
+            Source::BuiltIn(schema) => schema(),
+            Source::Defined(..) => {
+                self.definition().map(|(_, version)| version.object_schema().clone()).unwrap_or_default()
+            }
+        }
+    }
+
+    pub fn can_be_created(&self) -> bool {
+        matches!(self.writer, Writer::Users | Writer::UsersOnce)
+    }
+
+    /// How the paths of its keys begin, in one namespace or in all. An allocation's begins with its node instead.
+    pub fn prefix(&self, namespace: &str) -> String {
+        let own =
+            if self.table == Table::Custom { format!("{}/{}/", self.group, self.names.kind) } else { String::new() };
+        if namespace.is_empty() || self.table == Table::Allocation { own } else { format!("{own}{namespace}/") }
     }
 }

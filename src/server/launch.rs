@@ -7,9 +7,8 @@ use axum::response::Response;
 
 use super::Api;
 use super::error::ApiResult;
-use super::jobs::answer;
-use super::kinds::Target;
-use super::write::{Written, retrying};
+use super::target::Target;
+use super::write::{Written, answer, retrying};
 use crate::controllers::runs;
 use crate::model::{ApplyOutcome, Dispatch};
 use crate::state::edit::{Edit, EditResult};
@@ -45,5 +44,5 @@ async fn launch(
         }
         Ok(api.commit(&change, Vec::new()).await?.map(|revision| (outcome, View::Job(job, None).at(revision))))
     };
-    retrying(attempt).await.map(answer)
+    retrying(attempt).await.map(|(outcome, view)| answer(outcome, view))
 }

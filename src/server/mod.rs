@@ -1,29 +1,26 @@
 //! The controller: the HTTP API, beside the loops.
 
 mod agents;
+mod connection;
 mod discovery;
 mod error;
 mod health;
 mod inputs;
 mod jobs;
 mod kinds;
+mod kubernetes;
 mod launch;
 pub(crate) mod loopback;
-mod namespaces;
-mod nodes;
 mod options;
-mod plain;
 mod read;
 mod routes;
 mod secrets;
-mod selector;
-mod watch;
+mod target;
 mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -93,9 +90,9 @@ pub(crate) async fn run(
     let fed = Arc::clone(&api);
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
     discovery::start_dns(&api, &options.dns).await?;
-    // Small answers and watch events must not wait for an acknowledgement. Failing only costs latency.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let server = axum::serve(listener, routes::router(api)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let routes = routes::router(api).into_make_service_with_connect_info::<connection::Peer>();
+    let server =
+        axum::serve(connection::Listener(listener), routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
     tracing::info!("serving the API at {address}");
 

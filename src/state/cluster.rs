@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::relations::Relations;
 use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Relation, Table};
 use crate::model::{
-    Action, Allocation, EvaluationPhase, Request, Resource, Revision, SchedulerConfig, SchedulerSettings,
+    Action, Allocation, Definition, EvaluationPhase, Request, Resource, Revision, SchedulerConfig, SchedulerSettings,
 };
 
 /// What a reconciler is asked to look at: a namespaced object, a node, or the cluster as a whole.
@@ -107,6 +107,8 @@ pub struct Cluster {
     blocked_jobs: BTreeSet<ObjectKey>,
     system_jobs: BTreeSet<ObjectKey>,
     relations: Relations,
+    /// By the name of their object.
+    definitions: BTreeMap<String, Arc<Definition>>,
     /// Those that name no job.
     cluster_requests: BTreeMap<Key, Arc<Request>>,
 }
@@ -136,6 +138,26 @@ impl Cluster {
         self.records
             .range(first.clone()..)
             .take_while(move |(key, _)| key.table == table && key.path.starts_with(&first.path))
+    }
+
+    /// Like [`Cluster::scan`], from just after `last` on.
+    pub(crate) fn scan_after<'a>(
+        &'a self,
+        table: Table,
+        prefix: &str,
+        last: Option<&Key>,
+    ) -> impl Iterator<Item = &'a Key> + use<'a> {
+        use std::ops::Bound::{Excluded, Included, Unbounded};
+
+        let first = Key { table, path: prefix.into() };
+        let start = last.filter(|last| **last >= first).map_or(Included(&first), Excluded);
+        let keys = self.records.range::<Key, _>((start, Unbounded)).map(|(key, _)| key);
+        keys.take_while(move |key| key.table == table && key.path.starts_with(&first.path))
+    }
+
+    /// Every kind outside `orch.io`.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        Definition::standard().iter().chain(self.definitions.values())
     }
 
     pub(crate) fn job(&self, key: &ObjectKey) -> Option<&JobState> {
@@ -293,11 +315,14 @@ impl Cluster {
                     _ => {}
                 }
             }
-            (None, None) => {
-                if let Record::Request(value) = record {
-                    set(&mut self.cluster_requests, key.clone(), value, add);
-                }
-            }
+            (None, None) => match record {
+                Record::Request(value) => set(&mut self.cluster_requests, key.clone(), value, add),
+                Record::Custom(value) if value.is_definition() => match Definition::read(value) {
+                    Ok(definition) => set(&mut self.definitions, name, &Arc::new(definition), add),
+                    Err(_) => drop(self.definitions.remove(&name)),
+                },
+                _ => {}
+            },
         }
     }
 

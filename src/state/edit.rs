@@ -31,6 +31,22 @@ pub(crate) struct Edit {
 }
 
 impl Edit {
+    /// Also stores a spec that means the same and is spelt otherwise, without which kubectl would send it for ever.
+    pub fn spelt(self, written: &Value) -> Self {
+        if self.job.spec == *written {
+            return self;
+        }
+        let mut stored = StoredJob::clone(&self.job);
+        // The new spelling may leave out a count that the old one had.
+        for group in JobSpec::decode(&stored.spec).into_iter().flat_map(|spec| spec.groups) {
+            if let Some(count) = group.count {
+                stored.counts.entry(group.name).or_insert(count);
+            }
+        }
+        stored.spec = written.clone();
+        configured(stored, Change::default())
+    }
+
     /// The spec of the version that it makes, if it makes one.
     pub fn new_spec(&self) -> Option<&JobSpec> {
         self.change.writes.iter().find_map(|write| match write {
@@ -60,15 +76,16 @@ pub(crate) fn apply(head: Option<&Head>, job: &Job, spec: JobSpec, context: &Con
     if let Some(mistake) = forbidden_change(before.clone().or_else(written).as_ref(), &spec) {
         return Err(Status::invalid("Job", &job.metadata.name, vec![mistake]).into());
     }
-    let (mut labels, annotations) = (job.metadata.labels.clone(), job.metadata.annotations.clone());
-    labels.extend(spec.launch.as_ref().map(|launch| (PARENT_LABEL.to_owned(), launch.parent.clone())));
+    let mut wanted = job.metadata.clone();
+    wanted.labels.extend(spec.launch.as_ref().map(|launch| (PARENT_LABEL.to_owned(), launch.parent.clone())));
     let Some(head) = head else {
-        let named = ObjectMeta::named(&job.metadata.namespace, &job.metadata.name);
-        return Ok(create(ObjectMeta { labels, annotations, ..named }, job.spec.clone(), spec, String::new(), context));
+        let named = ObjectMeta::named(&wanted.namespace, &wanted.name).rewritten(&wanted);
+        let metadata = ObjectMeta { generate_name: wanted.generate_name, ..named };
+        return Ok(create(metadata, job.spec.clone(), spec, String::new(), context));
     };
 
     let mut stored = StoredJob::clone(&head.job);
-    stored.metadata = ObjectMeta { labels, annotations, ..stored.metadata };
+    stored.metadata = stored.metadata.rewritten(&wanted);
     match before {
         Some(old) if old == spec && stored == *head.job => Ok(head.unchanged()),
         Some(old) if old == spec => Ok(configured(stored, Change::default())),
@@ -262,7 +279,14 @@ impl Origin {
 fn new_version(mut stored: StoredJob, head: Option<&Head>, job: JobSpec, origin: Origin, context: &Context) -> Edit {
     let Origin { cause, restores, restarted_at_version } = origin;
     stored.version += 1;
-    stored.counts.clear();
+    // A count that was left out stays known beside the spec, for those who do not read the version.
+    let is_left_out = |name: &str| {
+        let written = stored.spec["groups"].as_array().into_iter().flatten();
+        written.filter(|written| is_named(written, name)).all(|written| written["count"].is_null())
+    };
+    let kept =
+        job.groups.iter().filter(|group| group.count.is_some_and(|count| count != 1) && is_left_out(&group.name));
+    stored.counts = kept.filter_map(|group| Some((group.name.clone(), group.count?))).collect();
     if head.and_then(|head| timetable(&head.version.as_ref()?.spec.job)) != timetable(&job) {
         stored.scheduled_since = Some(context.now);
     }

@@ -4,6 +4,7 @@ pub(crate) mod audit;
 mod change;
 mod cluster;
 mod context;
+mod deletion;
 mod dependencies;
 pub(crate) mod edit;
 mod job;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::model::{
-    Allocation, AllocationReport, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger, Namespace, Node,
-    NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob, StoredJobStatus,
+    Allocation, AllocationReport, CustomObject, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger, Namespace,
+    Node, NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob,
+    StoredJobStatus,
 };
 
 macro_rules! records {
@@ -47,11 +48,15 @@ macro_rules! records {
                 }
             }
 
+            pub fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                match self {
+                    $(Self::$variant(value) => &mut Arc::make_mut(value).metadata,)*
+                }
+            }
+
             /// The same value, as it is once stored at `revision`.
             pub fn at(mut self, revision: Revision) -> Self {
-                match &mut self {
-                    $(Self::$variant(value) => Arc::make_mut(value).metadata.resource_version = revision,)*
-                }
+                self.metadata_mut().resource_version = revision;
                 self
             }
 
@@ -113,6 +118,7 @@ records! {
     Report(AllocationReport),
     Secret(SealedSecret),
     SchedulerConfig(SchedulerConfig),
+    Custom(CustomObject),
 }
 
 impl Table {
@@ -139,6 +145,7 @@ impl Record {
             Self::Namespace(_) | Self::Node(_) | Self::NodeLease(_) | Self::SchedulerConfig(_) => {
                 Key::new(self.table(), &[name])
             }
+            Self::Custom(object) => Key::custom(object.group(), &object.kind, namespace, name),
             Self::JobVersion(version) => Key::job_version(namespace, &version.spec.job_ref),
             Self::Allocation(allocation) => Key::new(Table::Allocation, &[&allocation.spec.node_name, namespace, name]),
             Self::Report(report) => Key::new(Table::Report, &[&report.node_name, namespace, name]),
@@ -168,6 +175,11 @@ impl Key {
         Self::new(Table::JobVersion, &[namespace, &job.name, &job.uid, &job.version.to_string()])
     }
 
+    /// `_` stands for no namespace.
+    pub fn custom(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self::new(Table::Custom, &[group, kind, if namespace.is_empty() { "_" } else { namespace }, name])
+    }
+
     /// `None` for keys outside the tables, such as `leader`, and for those of no shape that orch writes.
     pub fn parse(text: &str) -> Option<Self> {
         let (name, path) = text.split_once('/')?;
@@ -175,7 +187,7 @@ impl Key {
         let parts = match table {
             Table::Namespace | Table::Node | Table::NodeLease | Table::SchedulerConfig => 1,
             Table::Allocation | Table::Report => 3,
-            Table::JobVersion => 4,
+            Table::JobVersion | Table::Custom => 4,
             _ => 2,
         };
         let is_well_formed = path.split('/').count() == parts && path.split('/').all(|part| !part.is_empty());

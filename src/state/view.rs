@@ -42,6 +42,27 @@ impl View {
         }
     }
 
+    /// The half that has its metadata.
+    pub fn record(&self) -> Record {
+        match self {
+            Self::Job(job, _) => job.into(),
+            Self::Allocation(alloc) => (&alloc.object).into(),
+            Self::Whole(record) => record.clone(),
+        }
+    }
+
+    /// With one half replaced.
+    pub fn with(&self, record: &Record) -> Self {
+        match (self, record) {
+            (Self::Job(_, status), Record::Job(job)) => Self::Job(Arc::clone(job), status.clone()),
+            (Self::Job(job, _), Record::JobStatus(status)) => Self::Job(Arc::clone(job), Some(Arc::clone(status))),
+            (Self::Allocation(alloc), Record::Allocation(object)) => {
+                Self::Allocation(Alloc { object: Arc::clone(object), report: alloc.report.clone() })
+            }
+            _ => Self::Whole(record.clone()),
+        }
+    }
+
     /// The later of its halves' revisions.
     pub fn revision(&self) -> Revision {
         let status = match self {
@@ -104,6 +125,11 @@ impl Serialize for View {
 }
 
 impl Observed {
+    /// Whether it is either half of an object of that table.
+    pub(crate) fn concerns(&self, table: Table) -> bool {
+        self.table == table || self.table.other_half() == Some(table)
+    }
+
     /// The object as the API showed it before the change, and after.
     pub(crate) fn views(&self) -> [Option<View>; 2] {
         [&self.old, &self.new].map(|half| View::from_halves(self.table, half.as_ref(), self.other_half.as_ref()))

@@ -106,6 +106,11 @@ impl Etcd {
         Compare::mod_revision(self.full_key(key), CompareOp::Greater, 0)
     }
 
+    /// Holds while no key under `prefix` has been created or changed after `revision`.
+    pub fn none_written_since(&self, prefix: impl std::fmt::Display, revision: Revision) -> Compare {
+        Compare::mod_revision(self.full_key(prefix), CompareOp::Less, revision.0 + 1).with_prefix()
+    }
+
     pub fn put(&self, key: impl std::fmt::Display, value: Vec<u8>) -> TxnOp {
         TxnOp::put(self.full_key(key), value, None)
     }

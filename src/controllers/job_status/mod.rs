@@ -133,6 +133,7 @@ fn status_of_groups(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobS
             condition_type: name.into(),
             status: status.into(),
             reason: reason.into(),
+            message: String::new(),
             last_transition_time,
             observed_generation,
         }

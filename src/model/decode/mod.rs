@@ -22,9 +22,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use limits::{MAX_COUNT, MAX_DEPTH, MAX_JOB_BYTES};
+pub(crate) use limits::{MAX_COUNT, MAX_DEPTH, MAX_JOB_BYTES, is_deeper};
 pub(crate) use names::{check_node_name, nearest};
-pub(crate) use object::decode_object;
+pub(crate) use object::{decode_custom, decode_object};
 pub(crate) use report::printable;
 pub(crate) use schema::structural_schema;
 pub(crate) use shape::Shape;

@@ -43,7 +43,7 @@ pub(super) const PART: NameRule = NameRule { longest: 63, capitals: true, marks:
 /// A shell must be able to say `$ORCH_PORT_<name>`.
 pub(super) const PORT: NameRule = NameRule { longest: 63, capitals: true, marks: "_" };
 pub(super) const NODE: NameRule = NameRule { longest: 253, capitals: true, marks: "-._" };
-const LABEL_PREFIX: NameRule = NameRule { longest: 253, capitals: false, marks: "-." };
+pub(super) const SUBDOMAIN: NameRule = NameRule { longest: 253, capitals: false, marks: "-." };
 
 impl NameRule {
     pub fn check(&self, name: &str) -> Result<(), String> {
@@ -73,7 +73,7 @@ pub(crate) fn check_node_name(name: &str) -> Result<(), String> {
 /// The key of a label or annotation, as in Kubernetes: a name, perhaps after `some.domain/`.
 pub(super) fn check_label_key(key: &str) -> Result<(), String> {
     let checked = match key.split_once('/') {
-        Some((prefix, name)) => LABEL_PREFIX.check(prefix).and(PART.check(name)),
+        Some((prefix, name)) => SUBDOMAIN.check(prefix).and(PART.check(name)),
         None => PART.check(key),
     };
     checked.map_err(|fault| format!("the key {fault}"))

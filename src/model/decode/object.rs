@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 use super::names::{self, check_label_key};
 use super::report::{Path, Report, quoted};
 use super::{Shape, decode_spec, limits, structure, typed};
-use crate::model::{API_VERSION, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource, SchedulerConfig};
+use crate::model::{
+    API_VERSION, CustomObject, Event, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource, SchedulerConfig,
+};
 
 const METADATA: Path<'static> = Path::Field(&Path::Root, "metadata");
 
@@ -52,6 +54,23 @@ fn decode<R: Resource + JsonSchema>(mut value: Value, report: &mut Report) -> Op
     serde_json::from_value(checked).map_err(|error| report.error(&Path::Root, error)).ok()
 }
 
+/// Checks the metadata, size and nesting of an object outside `orch.io`.
+pub(crate) fn decode_custom(mut value: Value) -> Result<CustomObject, Vec<FieldError>> {
+    let mut report = Report::default();
+    let object = (|| {
+        limits::check_written(&value, &Path::Root, &mut report).then_some(())?;
+        let Some(written) = value.as_object_mut() else {
+            report.error(&Path::Root, "expected an object with apiVersion, kind and metadata");
+            return None;
+        };
+        let metadata = written.entry("metadata").or_insert_with(|| Map::new().into());
+        *metadata = structure::check(metadata, Shape::of::<ObjectMeta>(), &METADATA, &mut report);
+        check_metadata::<CustomObject>(&typed(metadata, &METADATA, &mut report)?, &mut report);
+        typed(&value, &Path::Root, &mut report)
+    })();
+    report.finish(object)
+}
+
 /// An object of another system or kind gets one message, not one for each of its fields.
 fn another_kind<R: Resource>(written: &Map<String, Value>) -> Option<FieldError> {
     let text = |key: &str| written.get(key).and_then(Value::as_str).unwrap_or_default();
@@ -82,6 +101,7 @@ fn check_metadata<R: Resource>(metadata: &ObjectMeta, report: &mut Report) {
             Err(format!("must be \"{}\": a cluster has one {}", SchedulerConfig::NAME, R::KIND))
         }
         (Node::KIND, name) => names::check_node_name(name),
+        (CustomObject::KIND | Event::KIND, name) => names::SUBDOMAIN.check(name),
         (_, name) => names::JOB.check(name),
     };
     check(METADATA.field("name"), name);

@@ -17,13 +17,11 @@ use futures::stream;
 use self::agent::Agent;
 use super::Api;
 use super::error::{ApiError, ApiResult};
-use super::kinds::Target;
+use super::target::Target;
 
 /// Routes under `/apis/orch.io/v1` that are not operations on an allocation.
 pub(super) fn routes() -> Router<Arc<Api>> {
-    Router::new()
-        .route("/usage/{plural}", get(usage::list))
-        .route("/usage/namespaces/{namespace}/{plural}", get(usage::list))
+    Router::new().route("/usage/{*path}", get(usage::list))
 }
 
 /// Any operation on an allocation.

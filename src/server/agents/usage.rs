@@ -14,8 +14,8 @@ use serde::Deserialize;
 use super::agent::Agent;
 use crate::model::{AllocationUsage, NodeUsage, Resources, UsageList, UsageSample};
 use crate::server::error::{ApiError, ApiResult};
-use crate::server::kinds::Target;
-use crate::server::selector::Selection;
+use crate::server::read::Selection;
+use crate::server::target::Target;
 use crate::server::{Api, read};
 use crate::state::{Table, View};
 
@@ -34,7 +34,7 @@ pub(super) async fn list(
     target: Target,
     options: Result<Query<Options>, QueryRejection>,
 ) -> ApiResult<Response> {
-    if !matches!(target.kind.table, Table::Node | Table::Allocation) {
+    if !matches!(target.kind.table, Table::Node | Table::Allocation) || !target.name.is_empty() {
         return Err(ApiError::new(404, "NotFound", "only nodes and allocations have usage"));
     }
     let Query(options) = options.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;

@@ -13,8 +13,8 @@ pub(super) use feed::Feed;
 
 use super::Api;
 use super::error::{ApiError, ApiResult};
-use super::kinds::Target;
 use super::read::{append_json, json_stream};
+use super::target::Target;
 use super::write::Written;
 use crate::model::{Inputs, InputsLine, InputsRequest, SealedSecret, SecretValue, Task, printable};
 use crate::state::{Cluster, Key, ObjectKey, Record, Table};

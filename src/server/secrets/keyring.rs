@@ -15,6 +15,8 @@ use crate::model::{ObjectMeta, SealedSecret, SecretData, from_base64, to_base64}
 
 const KEY_BYTES: usize = 32;
 const LARGEST_FILE: u64 = 64 << 10;
+/// Sealed among the values, under a name that no key can have.
+pub(super) const APPLIED_COPY: &str = "/last-applied";
 const HOW_TO_MAKE: &str = "make the file with `(umask 077; openssl rand -base64 32 > FILE)`";
 
 /// The first key seals, and all open. It is empty when the controller was given no file.
@@ -91,10 +93,22 @@ impl Keyring {
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), bound_to(&metadata), &mut text)
             .map_err(|_| "cannot encrypt the secret")?;
         let sealed = BASE64_STANDARD.encode([&nonce[..], &text].concat());
-        Ok(SealedSecret::new(metadata, values.keys().cloned().collect(), key.id.clone(), sealed))
+        Ok(SealedSecret::new(
+            metadata,
+            values.keys().filter(|name| *name != APPLIED_COPY).cloned().collect(),
+            key.id.clone(),
+            sealed,
+        ))
     }
 
     pub fn open(&self, secret: &SealedSecret) -> Result<SecretData, String> {
+        let mut values = self.open_all(secret)?;
+        values.remove(APPLIED_COPY);
+        Ok(values)
+    }
+
+    /// With what is under [`APPLIED_COPY`].
+    pub(super) fn open_all(&self, secret: &SealedSecret) -> Result<SecretData, String> {
         let (ObjectMeta { namespace, name, .. }, id) = (&secret.metadata, &secret.sealed_with);
         let Some(key) = self.0.iter().find(|key| key.id == *id) else {
             let has = match self.ids() {

@@ -1,13 +1,15 @@
 //! Label and field selectors, and the name prefix.
 
-use super::error::{ApiError, ApiResult};
-use super::kinds::Target;
 use crate::model::JobRef;
-use crate::state::{Record, View};
+use crate::server::error::{ApiError, ApiResult};
+use crate::server::target::Target;
+use crate::state::{Record, Table, View};
 
 /// Which objects of a collection are wanted.
 #[derive(Debug)]
-pub(super) struct Selection {
+pub(in crate::server) struct Selection {
+    /// The group and kind, where kinds share a table.
+    custom: Option<(String, String)>,
     namespace: String,
     name_prefix: String,
     labels: Vec<Requirement>,
@@ -40,7 +42,8 @@ impl Selection {
             })
         };
         let (labels, fields) = (parse("labelSelector", labels)?, parse("fieldSelector", fields)?);
-        let known = || ["metadata.name", "metadata.namespace"].iter().chain(target.kind.fields).copied();
+        let known =
+            || ["metadata.name", "metadata.namespace"].into_iter().chain(target.kind.fields.iter().map(String::as_str));
         if let Some(field) =
             fields.iter().find(|field| field.values.is_none() || !known().any(|name| name == field.key))
         {
@@ -50,12 +53,16 @@ impl Selection {
                 field.key
             )));
         }
-        Ok(Self { namespace: target.namespace.clone(), name_prefix: name_prefix.into(), labels, fields })
+        let custom =
+            (target.kind.table == Table::Custom).then(|| (target.kind.group.clone(), target.kind.names.kind.clone()));
+        Ok(Self { custom, namespace: target.namespace.clone(), name_prefix: name_prefix.into(), labels, fields })
     }
 
     pub fn matches(&self, view: &View) -> bool {
         let metadata = view.metadata();
-        (self.namespace.is_empty() || self.namespace == metadata.namespace)
+        let is_of = |(group, kind): &(String, String)| matches!(view, View::Whole(Record::Custom(object)) if object.kind == *kind && object.group() == group);
+        self.custom.as_ref().is_none_or(is_of)
+            && (self.namespace.is_empty() || self.namespace == metadata.namespace)
             && metadata.name.starts_with(&self.name_prefix)
             && self.labels.iter().all(|label| label.is_met_by(metadata.labels.get(&label.key).map(String::as_str)))
             && self.fields.iter().all(|wanted| wanted.is_met_by(field(view, &wanted.key).as_deref()))
@@ -80,6 +87,13 @@ fn field(view: &View, name: &str) -> Option<String> {
         ("spec.nodeName", View::Allocation(alloc)) => Some(alloc.node().into()),
         ("spec.regarding.kind", View::Whole(Record::Event(event))) => Some(event.spec.regarding.kind.clone()),
         ("spec.regarding.name", View::Whole(Record::Event(event))) => Some(event.spec.regarding.name.clone()),
+        ("spec.regarding.uid", View::Whole(Record::Event(event))) => Some(event.spec.regarding.uid.clone()),
+        ("spec.type", View::Whole(Record::Event(event))) => phase(&event.spec.event_type),
+        ("spec.reason", View::Whole(Record::Event(event))) => Some(event.spec.reason.clone()),
+        (_, View::Whole(Record::Custom(object))) => Some(match object.at(name) {
+            Some(serde_json::Value::String(text)) => text.clone(),
+            other => other.map(ToString::to_string).unwrap_or_default(),
+        }),
         ("status.phase", View::Job(_, stored)) => {
             phase(&stored.as_ref().map(|stored| stored.status.phase).unwrap_or_default())
         }

@@ -1,0 +1,181 @@
+//! The one path of every write: read the object, decide, commit under guards, and begin again if they fail.
+
+mod body;
+mod delete;
+mod object;
+mod patch;
+mod scale;
+mod stored;
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::WARNING;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use etcd_client::Compare;
+use serde::Serialize;
+
+pub(super) use self::body::{LARGEST_BODY, Written};
+pub(super) use self::object::decode_job;
+pub(super) use self::scale::scale_of;
+use super::error::{ApiError, ApiResult};
+use super::read::{self, Shown};
+use super::target::Target;
+use super::{Api, jobs};
+use crate::model::{ApplyOutcome, DEFAULT_NAMESPACE, FieldChange, Preview, Revision, Status};
+use crate::state::{Change, Key, Record, Table, View, Write};
+use crate::store::codec;
+
+/// How often a write is decided again when another got there first.
+const ATTEMPTS: usize = 32;
+
+/// What a write comes to.
+pub(super) struct Plan {
+    /// The object afterwards.
+    pub view: View,
+    /// Empty when nothing changes.
+    pub change: Change,
+    /// Beside those of `change`.
+    pub guards: Vec<Compare>,
+    /// For a preview.
+    pub changes: Vec<FieldChange>,
+    /// For a preview, and otherwise sent as warnings.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(view: View, change: Change) -> Self {
+        Self { view, change, guards: Vec::new(), changes: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Stores one half of an object, unless it is as it was.
+    pub fn storing(found: Option<&View>, record: Record) -> Self {
+        let view = found.map_or_else(|| View::Whole(record.clone()), |found| found.with(&record));
+        let is_same = match (found, &record) {
+            (Some(View::Job(_, status)), Record::JobStatus(new)) => status.as_ref() == Some(new),
+            _ => found.is_some_and(|found| found.record() == record),
+        };
+        Self::new(view, if is_same { Change::default() } else { Change::default().save(record) })
+    }
+}
+
+pub(super) async fn serve(
+    State(api): State<Arc<Api>>,
+    mut target: Target,
+    mut written: Written,
+) -> ApiResult<Response> {
+    let takes_version = target.kind.table == Table::Job && target.operation == "apply";
+    if written.options.if_version.is_some() && !takes_version {
+        return Err(ApiError::bad_request("only a job's apply and preview take ifVersion"));
+    }
+    if written.method == "DELETE" {
+        return delete::serve(&api, &target, &written).await;
+    }
+    if written.options.propagation_policy.is_some() {
+        return Err(ApiError::bad_request("only a delete takes propagationPolicy"));
+    }
+    let is_creation = target.name.is_empty();
+    if is_creation {
+        object::name_new(&mut target, &mut written.body)?;
+    }
+    let (api, target, written) = (&*api, &target, &written);
+    let attempt = || async {
+        let found = if target.name.is_empty() { None } else { read::find(api, target).await? };
+        let mut plan = match (target.operation.as_str(), &found) {
+            ("stop" | "resize" | "undo" | "restart" | "scale", None) => return Err(target.not_found()),
+            ("scale", Some(found)) => scale::plan(api, target, written, found).await?,
+            ("stop" | "resize" | "undo" | "restart", Some(found)) => {
+                jobs::operate(api, target, found, job_operation(target, written)?).await?
+            }
+            _ => object::plan(api, target, written, is_creation, found.as_ref()).await?,
+        };
+        let outcome = match found {
+            None => ApplyOutcome::Created,
+            Some(_) if plan.change.is_empty() => ApplyOutcome::Unchanged,
+            Some(_) => ApplyOutcome::Configured,
+        };
+        if target.operation == "preview" {
+            let preview = Preview { outcome, changes: plan.changes, notes: plan.notes, ..Preview::default() };
+            return Ok(Some(Json(preview).into_response()));
+        }
+        if outcome == ApplyOutcome::Created {
+            plan.guards.extend(namespace_guard(api, target).await?);
+        }
+        if written.options.dry_run.is_none() && outcome != ApplyOutcome::Unchanged {
+            let Some(revision) = api.commit(&plan.change, plan.guards).await? else { return Ok(None) };
+            plan.view = plan.view.at(revision);
+        }
+        let mut response = match target.operation.as_str() {
+            "scale" => answer(outcome, scale_of(target, &plan.view)?),
+            _ => answer(outcome, Shown(&target.kind, &plan.view)),
+        };
+        let warnings = plan.notes.iter().take(20).filter_map(|note| warning(note));
+        response.headers_mut().extend(warnings.map(|value| (WARNING, value)));
+        Ok(Some(response))
+    };
+    retrying(attempt).await
+}
+
+fn job_operation(target: &Target, written: &Written) -> ApiResult<jobs::Operation> {
+    match target.operation.as_str() {
+        "resize" => written.read_arguments(target).map(jobs::Operation::Resize),
+        "undo" => written.read_arguments(target).map(jobs::Operation::Undo),
+        "stop" => written.no_body(target).map(|()| jobs::Operation::Stop),
+        _ => written.no_body(target).map(|()| jobs::Operation::Restart),
+    }
+}
+
+/// Nothing is created in a namespace that is missing or being deleted.
+async fn namespace_guard(api: &Api, target: &Target) -> ApiResult<Option<Compare>> {
+    // `default` exists from the start, even in the moment before a new cluster has stored it.
+    if !target.kind.namespaced || target.namespace == DEFAULT_NAMESPACE {
+        return Ok(None);
+    }
+    let key = Key::new(Table::Namespace, &[&target.namespace]);
+    let (_, [raw]) = api.etcd.read([&key.to_string()]).await?;
+    match read::decode(&key, raw)? {
+        None => {
+            let mut status = Status::not_found("Namespace", &target.namespace);
+            status.message.push_str(": apply a Namespace of that name first");
+            Err(status.into())
+        }
+        Some(namespace) if namespace.metadata().deletion_timestamp.is_some() => {
+            Err(ApiError::new(403, "Forbidden", format!("namespace {} is being deleted", target.namespace)))
+        }
+        Some(namespace) => Ok(Some(api.etcd.unchanged(key, namespace.revision()))),
+    }
+}
+
+fn warning(text: &str) -> Option<HeaderValue> {
+    let printable: String = text.chars().take(300).map(|c| if c.is_ascii_graphic() { c } else { ' ' }).collect();
+    HeaderValue::try_from(format!("299 - \"{}\"", printable.replace('\\', "\\\\").replace('"', "\\\""))).ok()
+}
+
+pub(super) fn answer(outcome: ApplyOutcome, body: impl Serialize) -> Response {
+    let code = if outcome == ApplyOutcome::Created { StatusCode::CREATED } else { StatusCode::OK };
+    (code, [("Orch-Outcome", outcome.to_string())], Json(body)).into_response()
+}
+
+/// Runs `attempt` until it gives an answer; `None` means that a guard failed.
+pub(super) async fn retrying<T, F: Future<Output = ApiResult<Option<T>>>>(attempt: impl Fn() -> F) -> ApiResult<T> {
+    for _ in 0..ATTEMPTS {
+        if let Some(answer) = attempt().await? {
+            return Ok(answer);
+        }
+    }
+    Err(Status::conflict("the object keeps being changed by others: try again").into())
+}
+
+impl Api {
+    /// Gives the revision, or `None` if a guard failed.
+    pub async fn commit(&self, change: &Change, mut guards: Vec<Compare>) -> ApiResult<Option<Revision>> {
+        guards.extend(change.guards.iter().map(|(key, revision)| self.etcd.unchanged(key, *revision)));
+        let operation = |write: &Write| match write {
+            Write::Put(record) => self.etcd.put(record.key(), codec::encode(record)),
+            Write::Delete(key) => self.etcd.delete(key),
+        };
+        Ok(self.etcd.write(guards, change.writes.iter().map(operation).collect()).await?)
+    }
+}

@@ -1,0 +1,220 @@
+//! All that kinds differ in: how a written object is checked, and what is stored for it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::body::FieldValidation;
+use super::object::read_metadata;
+use super::{Plan, Written};
+use crate::controllers::requests;
+use crate::model::{
+    CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, SchedulerConfig, Secret,
+    Version, admit_definition, decode_custom, decode_object, diff_json,
+};
+use crate::server::error::{ApiError, ApiResult};
+use crate::server::kinds::Writer;
+use crate::server::target::Target;
+use crate::server::{Api, jobs, secrets};
+use crate::state::{Key, Record, Table, View};
+
+/// A written object that has been checked as far as it can be alone.
+pub(super) enum Wanted {
+    Job(Box<Job>, Box<JobSpec>),
+    Secret(Box<Secret>),
+    /// As it will be stored, but for what follows from the one that it replaces.
+    Record(Record),
+    /// The stored record of a kind whose objects never change, with other metadata.
+    Relabelled(Record),
+}
+
+impl Wanted {
+    pub fn decode(target: &Target, found: Option<&View>, body: Value) -> ApiResult<Self> {
+        let record = match (target.kind.table, found) {
+            (_, Some(found)) if matches!(target.kind.writer, Writer::Loops | Writer::UsersOnce) => {
+                return relabel(target, found, &body).map(Self::Relabelled);
+            }
+            (Table::Job, _) => return decode_job(target, body).map(|(job, spec)| Self::Job(job.into(), spec.into())),
+            (Table::Secret, _) => {
+                return Secret::decode(body).map(|it| Self::Secret(it.into())).map_err(|it| target.invalid(it));
+            }
+            (Table::Node, _) => decode_object::<Node>(body).map(Record::from),
+            (Table::Namespace, _) => decode_object::<Namespace>(body).map(Record::from),
+            (Table::SchedulerConfig, _) => SchedulerConfig::decode(body).map(Record::from),
+            (Table::Request, _) => decode_object::<Request>(body).map(Record::from),
+            (Table::Event, _) => decode_object::<Event>(body).map(Record::from),
+            (Table::Custom, _) => decode_custom(with_type(target, body)?).map(Record::from),
+            _ => return Err(target.cannot("written")),
+        };
+        record.map(Self::Record).map_err(|mistakes| target.invalid(mistakes))
+    }
+
+    pub fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        match self {
+            Self::Job(job, _) => &mut job.metadata,
+            Self::Secret(secret) => &mut secret.metadata,
+            Self::Record(record) | Self::Relabelled(record) => record.metadata_mut(),
+        }
+    }
+}
+
+pub(super) fn decode_job(target: &Target, body: Value) -> ApiResult<(Job, JobSpec)> {
+    let job: Job = decode_object(body).map_err(|mistakes| target.invalid(mistakes))?;
+    let spec = JobSpec::decode(&job.spec).map_err(|mistakes| target.invalid(mistakes))?;
+    Ok((job, spec))
+}
+
+/// Some clients leave out the `apiVersion` and `kind` that the path implies.
+fn with_type(target: &Target, mut body: Value) -> ApiResult<Value> {
+    for (field, expected) in [("apiVersion", target.kind.api_version()), ("kind", target.kind.names.kind.clone())] {
+        let given = body.as_object_mut().map(|body| body.entry(field).or_insert_with(|| expected.clone().into()));
+        if given.is_some_and(|given| *given != expected) {
+            return Err(ApiError::bad_request(format!("{field} must be {expected}, as the path says")));
+        }
+    }
+    Ok(body)
+}
+
+fn relabel(target: &Target, found: &View, body: &Value) -> ApiResult<Record> {
+    if body["spec"] != json!(found)["spec"] {
+        let why = format!("cannot be changed: only the labels and annotations of {} can", target.kind.names.plural);
+        return Err(target.invalid(vec![FieldError::new("spec", why)]));
+    }
+    // Only for the checks that all metadata gets.
+    let metadata = json!(ObjectMeta { name: "any".into(), ..read_metadata(target, body)? });
+    decode_custom(json!({"apiVersion": "", "kind": "", "metadata": metadata})).map_err(|it| target.invalid(it))?;
+    let mut record = found.record();
+    *record.metadata_mut() = read_metadata(target, body)?;
+    Ok(record)
+}
+
+/// `wanted` has the metadata that is to be stored.
+pub(super) async fn plan(
+    api: &Api,
+    target: &Target,
+    written: &Written,
+    found: Option<&View>,
+    wanted: Wanted,
+) -> ApiResult<Plan> {
+    let old = found.map(View::record);
+    let record = match (wanted, &old) {
+        (Wanted::Job(job, spec), _) => {
+            return jobs::plan(api, target, found, &job, *spec, written.options.if_version).await;
+        }
+        (Wanted::Secret(secret), _) => return secrets::plan(api, target, found, *secret),
+        (Wanted::Record(Record::Custom(object)), _) => {
+            return plan_custom(api, target, written, found, Arc::unwrap_or_clone(object));
+        }
+        (Wanted::Record(Record::Node(mut node)), Some(Record::Node(old))) => {
+            let node_mut = Arc::make_mut(&mut node);
+            node_mut.status = old.status.clone();
+            // Whoever waits for this drain must not see the outcome of an earlier one.
+            if node_mut.spec.drain != old.spec.drain {
+                node_mut.status.drain = None;
+            }
+            Record::Node(node)
+        }
+        (Wanted::Record(Record::SchedulerConfig(config)), old) => {
+            let before = if let Some(Record::SchedulerConfig(old)) = old { old.spec } else { Default::default() };
+            return Ok(Plan {
+                changes: before.diff(config.spec),
+                ..Plan::storing(found, Record::SchedulerConfig(config))
+            });
+        }
+        (Wanted::Record(Record::Request(request)), _) => {
+            api.mirror.sync(&api.etcd).await?;
+            let wish = requests::admit(&api.mirror.cluster.read(), &target.namespace, request.spec.clone())?;
+            Request::new(request.metadata.clone(), wish).into()
+        }
+        (Wanted::Record(record) | Wanted::Relabelled(record), _) => record,
+    };
+    Ok(Plan::storing(found, record))
+}
+
+fn custom(found: Option<&View>) -> Option<&CustomObject> {
+    if let Some(View::Whole(Record::Custom(object))) = found { Some(object) } else { None }
+}
+
+fn set_status(object: &mut CustomObject, status: Option<&Value>) {
+    match status.filter(|status| !status.is_null()) {
+        Some(status) => object.fields.insert("status".into(), status.clone()),
+        None => object.fields.shift_remove("status"),
+    };
+}
+
+fn plan_custom(
+    api: &Api,
+    target: &Target,
+    written: &Written,
+    found: Option<&View>,
+    mut object: CustomObject,
+) -> ApiResult<Plan> {
+    let (definition, version) = target.kind.definition().ok_or_else(|| target.cannot("written"))?;
+    let (old, status_is_apart) = (custom(found), target.kind.has_status || object.is_definition());
+    if status_is_apart {
+        set_status(&mut object, old.and_then(|old| old.fields.get("status")));
+    }
+    object.api_version = definition.storage_version();
+    let notes = conform(target, written, version, &mut object, old)?;
+
+    let (cluster, mut guards) = (api.mirror.cluster.read(), Vec::new());
+    if object.is_definition() {
+        let others: Vec<_> = cluster.definitions().cloned().collect();
+        admit_definition(&mut object, old, &others).map_err(|mistakes| target.invalid(mistakes))?;
+        // Of two definitions that claim one name at once, only one may land.
+        guards
+            .push(api.etcd.none_written_since(Key::new(Table::Custom, &[&target.kind.prefix("")]), cluster.revision()));
+    }
+    if let (None, Some(key)) = (old, target.kind.definition_key()) {
+        let alive = cluster.record(&key).filter(|it| it.metadata().deletion_timestamp.is_none());
+        let alive = alive.ok_or_else(|| {
+            ApiError::new(403, "Forbidden", format!("the definition of {} is being deleted", target.kind.names.plural))
+        })?;
+        guards.push(api.etcd.unchanged(key, alive.revision()));
+    }
+    drop(cluster);
+    object.metadata.generation += u64::from(old.is_none_or(|old| object.differs_in_spec(old, status_is_apart)));
+    let changes = old.map(|old| diff_json(&old.fields, &object.fields)).unwrap_or_default();
+    Ok(Plan { guards, notes, changes, ..Plan::storing(found, object.into()) })
+}
+
+pub(super) fn plan_custom_status(target: &Target, written: &Written, found: &View, status: &Value) -> ApiResult<Plan> {
+    let ((_, version), old) =
+        target.kind.definition().zip(custom(Some(found))).ok_or_else(|| target.cannot("written"))?;
+    let mut object = old.clone();
+    set_status(&mut object, Some(status));
+    let mut object = decode_custom(json!(object)).map_err(|mistakes| target.invalid(mistakes))?;
+    let notes = conform(target, written, version, &mut object, Some(old))?;
+    // Defaults that the schema has gained since are for the spec's next write.
+    let mut kept = old.clone();
+    set_status(&mut kept, object.fields.get("status"));
+    Ok(Plan { notes, ..Plan::storing(Some(found), kept.into()) })
+}
+
+/// Holds an object to its schema, and gives the warnings.
+fn conform(
+    target: &Target,
+    written: &Written,
+    version: &Version,
+    object: &mut CustomObject,
+    old: Option<&CustomObject>,
+) -> ApiResult<Vec<String>> {
+    let is_apply = matches!(target.operation.as_str(), "apply" | "preview");
+    let level = if is_apply { FieldValidation::Strict } else { written.options.field_validation };
+    let mut unknown = version.prune(object);
+    // What the schema has lost since the object was stored is not this writer's mistake.
+    if let Some(old) = old.filter(|_| !unknown.is_empty()) {
+        let inherited = version.prune(&mut old.clone());
+        unknown.retain(|field| !inherited.contains(field));
+    }
+    let mut mistakes = if level == FieldValidation::Strict { std::mem::take(&mut unknown) } else { Vec::new() };
+    mistakes.extend(version.validate(object, old));
+    if !mistakes.is_empty() {
+        return Err(target.invalid(mistakes));
+    }
+    Ok(unknown
+        .iter()
+        .filter(|_| level == FieldValidation::Warn)
+        .map(|field| format!("{field} (it was dropped)"))
+        .collect())
+}
