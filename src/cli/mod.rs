@@ -12,6 +12,7 @@ mod get;
 mod history;
 mod instance;
 mod kind;
+mod kubeconfig;
 mod launch;
 mod logs;
 mod node;
@@ -104,6 +105,8 @@ enum Command {
     Gc,
     /// Check the cluster's invariants
     Doctor,
+    /// Print a configuration with which kubectl reaches this server
+    Kubeconfig,
 }
 
 /// Runs `orchctl` with this process's arguments.
@@ -154,6 +157,7 @@ async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
         Command::Dispatch(dispatch) => dispatch.run(&session()?).await,
         Command::Run(run) => run.run(&session()?).await,
         Command::Services(services) => services.run(&session()?).await,
+        Command::Kubeconfig => kubeconfig::print(&session()?),
         Command::Gc => remove::collect_garbage(&session()?).await,
         Command::Doctor => doctor::run(&session()?).await,
     }
