@@ -20,6 +20,7 @@ mod http;
 mod launch;
 mod operations;
 mod query;
+mod raw;
 mod tasks;
 mod watch;
 

@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Query {
-    pub(super) namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     labels: Vec<String>,
     fields: Vec<String>,
     name_prefix: String,
@@ -48,7 +48,7 @@ impl Query {
         Self { name_prefix: prefix.to_owned(), ..self }
     }
 
-    pub(super) fn parameters(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn parameters(&self) -> Vec<(&'static str, String)> {
         let mut parameters = vec![
             ("labelSelector", self.labels.join(",")),
             ("fieldSelector", self.fields.join(",")),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{Client, Error, Query};
@@ -49,8 +50,15 @@ impl Client {
         query: &Query,
         from: Revision,
     ) -> Result<impl Stream<Item = Result<WatchEvent<R>, Error>> + Send + Unpin + use<R>, Error> {
-        let request = self.select::<R>(query)?.query(&[("watch", "true"), ("resourceVersion", &from.to_string())]);
-        let chunks = self.endless_body(self.send(request).await?, "readyz");
+        self.events::<R>(self.select::<R>(query)?.query(&[("resourceVersion", from.to_string())])).await
+    }
+
+    /// Turns a request for a list into a watch.
+    pub(super) async fn events<R: DeserializeOwned + Send + 'static>(
+        &self,
+        list: reqwest::RequestBuilder,
+    ) -> Result<impl Stream<Item = Result<WatchEvent<R>, Error>> + Send + Unpin + use<R>, Error> {
+        let chunks = self.endless_body(self.send(list.query(&[("watch", "true")])).await?, "readyz");
         let client = self.clone();
         Ok(lines(chunks).map(move |line| match client.decode(&line?)? {
             Line::Added(object) => Ok(WatchEvent::Added(object)),
