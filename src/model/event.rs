@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
+use super::{API_VERSION, ObjectMeta};
 
 resource! {
-    /// Something that happened to a job or a node, at its `creationTimestamp`. Events about nodes
-    /// are in the default namespace.
+    /// Something that happened to an object, at its `creationTimestamp`. It is in the object's namespace, or in
+    /// `default` if that has none.
     pub struct Event("events", namespaced: true) {
         /// What happened.
         spec: EventSpec,
@@ -35,12 +36,29 @@ pub struct EventSpec {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Regarding {
-    /// `Job` or `Node`.
+    /// Its `apiVersion`. Absent for orch's own kinds.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub api_version: String,
+    /// Its kind, or `Key` for a damaged value in etcd.
     pub kind: String,
     /// Its name.
     pub name: String,
-    /// Its UID.
+    /// Its UID. The API fills it in when it is left out.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
+}
+
+impl EventSpec {
+    /// In bytes.
+    pub(crate) const LONGEST_MESSAGE: usize = 4096;
+}
+
+impl Regarding {
+    /// Names the object that has this metadata.
+    pub fn new(api_version: &str, kind: &str, metadata: &ObjectMeta) -> Self {
+        let api_version = if api_version == API_VERSION { "" } else { api_version }.into();
+        Self { api_version, kind: kind.into(), name: metadata.name.clone(), uid: metadata.uid.clone() }
+    }
 }
 
 /// Whether an event needs attention.

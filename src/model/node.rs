@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
 use super::units::text_scalar;
-use super::{DEFAULT_POOL, Resources, Timestamp, is_default};
+use super::{Condition, DEFAULT_POOL, Resources, Timestamp, is_default};
 
 resource! {
     /// A machine that runs allocations.
@@ -77,6 +77,9 @@ pub struct NodeStatus {
     /// How far its drain is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drain: Option<DrainPhase>,
+    /// `Ready`, and then those that others have set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
     /// What its agent last offered.
     pub info: NodeInfo,
 }

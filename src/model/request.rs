@@ -14,6 +14,11 @@ resource! {
     }
 }
 
+impl Request {
+    /// The annotation that names the loop which would serve it, when that is disabled and left to a replacement.
+    pub const DISABLED_LOOP: &str = "orch.io/disabled-loop";
+}
+
 /// A wish.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

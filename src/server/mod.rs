@@ -45,6 +45,7 @@ struct Api {
     agents: reqwest::Client,
     keyring: Keyring,
     feed: inputs::Feed,
+    disabled_loops: Vec<options::OptionalLoop>,
     /// Ends watches and followed logs.
     shutdown: CancellationToken,
 }
@@ -84,6 +85,7 @@ pub(crate) async fn run(
         agents: crate::net::direct_client().build()?,
         keyring: keyring.unwrap_or_default(),
         feed: inputs::Feed::new(),
+        disabled_loops: options.disabled_loops.clone(),
         shutdown: shutdown.clone(),
     };
     let api = Arc::new(api);

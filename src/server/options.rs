@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::model::Duration;
+use crate::model::{Action, Duration, Request};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct ControllerOptions {
@@ -25,6 +25,36 @@ pub(crate) struct ControllerOptions {
     /// The keys that encrypt secrets in etcd, one a line, each from `openssl rand -base64 32`; the first seals, all open
     #[arg(long, value_name = "FILE")]
     pub secrets_key: Option<PathBuf>,
+    /// Leave a built-in loop's work to a reconciler of your own; repeat it for several, and give it to every controller
+    #[arg(long = "disable-loop", value_name = "NAME")]
+    pub disabled_loops: Vec<OptionalLoop>,
     #[command(flatten)]
     pub dns: super::discovery::DnsOptions,
+}
+
+/// A loop whose work can be done through the API.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(crate) enum OptionalLoop {
+    Gc,
+    Periodic,
+    Deployment,
+}
+
+impl super::Api {
+    /// The name of the loop that serves such requests, if it is disabled.
+    pub(super) fn disabled_loop_for(&self, action: Action) -> Option<&'static str> {
+        let (server, name) = match action {
+            Action::StopAllocation => return None,
+            Action::CollectGarbage => (OptionalLoop::Gc, "gc"),
+            Action::Promote | Action::Pause | Action::Resume | Action::Fail => (OptionalLoop::Deployment, "deployment"),
+        };
+        self.disabled_loops.contains(&server).then_some(name)
+    }
+
+    /// Lets whoever waits for a request know when no built-in loop will serve it.
+    pub(super) fn addressed(&self, mut request: Request) -> Request {
+        let name = self.disabled_loop_for(request.spec.action);
+        request.metadata.annotations.extend(name.map(|name| (Request::DISABLED_LOOP.into(), name.into())));
+        request
+    }
 }

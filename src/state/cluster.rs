@@ -111,6 +111,8 @@ pub struct Cluster {
     definitions: BTreeMap<String, Arc<Definition>>,
     /// Those that name no job.
     cluster_requests: BTreeMap<Key, Arc<Request>>,
+    /// The key prefixes that it holds, if it does not hold all.
+    pub(crate) chosen: Option<Arc<[String]>>,
 }
 
 impl Cluster {

@@ -48,7 +48,7 @@ impl Context {
             "" => ("Node", DEFAULT_NAMESPACE),
             namespace => ("Job", namespace),
         };
-        let regarding = Regarding { kind: kind.into(), name: about.name.clone(), uid: about.uid.clone() };
+        let regarding = Regarding::new("", kind, about);
         Event::new(self.new_metadata(namespace), EventSpec { regarding, event_type, reason: reason.into(), message })
             .into()
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::body::FieldValidation;
 use super::object::read_metadata;
 use super::{Plan, Written};
-use crate::controllers::requests;
+use crate::controllers::{by_hand, requests};
 use crate::model::{
     CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, SchedulerConfig, Secret,
     Version, admit_definition, decode_custom, decode_object, diff_json,
@@ -124,7 +124,11 @@ pub(super) async fn plan(
         (Wanted::Record(Record::Request(request)), _) => {
             api.mirror.sync(&api.etcd).await?;
             let wish = requests::admit(&api.mirror.cluster.read(), &target.namespace, request.spec.clone())?;
-            Request::new(request.metadata.clone(), wish).into()
+            api.addressed(Request::new(request.metadata.clone(), wish)).into()
+        }
+        (Wanted::Record(Record::Event(event)), _) => {
+            api.mirror.sync(&api.etcd).await?;
+            by_hand::admit_event(&api.mirror.cluster.read(), &event)?.into()
         }
         (Wanted::Record(record) | Wanted::Relabelled(record), _) => record,
     };
