@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use super::kubernetes::core_events;
 use crate::model::{
     Allocation, DEFINITION_GROUP, DEFINITION_KIND, Definition, Deployment, Evaluation, Event, Job, JobVersion, Names,
     Namespace, Node, Request, Resource, SchedulerConfig, Secret, Version, structural_schema,
@@ -12,7 +13,7 @@ use crate::model::{
 use crate::state::{Cluster, Key, Table};
 
 /// One kind at one version.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Kind {
     pub group: String,
     pub version: String,
@@ -40,7 +41,7 @@ pub(super) enum Writer {
     Loops,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Source {
     BuiltIn(fn() -> Value),
     /// With the position of the version.
@@ -82,7 +83,8 @@ static BUILT_IN: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
 
     const PHASE: &str = "status.phase";
     const JOB: &str = "spec.jobRef.name";
-    let regarding = ["spec.regarding.kind", "spec.regarding.name", "spec.regarding.uid", "spec.type", "spec.reason"];
+    let regarding: Vec<&str> =
+        core_events::FIELDS.iter().map(|(_, own)| *own).filter(|own| own.starts_with("spec.")).collect();
     vec![
         built_in::<Job>(Table::Job, Users, &[], &[PHASE]),
         built_in::<JobVersion>(Table::JobVersion, Loops, &[], &[JOB]),
@@ -101,6 +103,18 @@ static BUILT_IN: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
 impl Kind {
     pub fn built_in() -> &'static [Arc<Self>] {
         &BUILT_IN
+    }
+
+    /// Events as Kubernetes' core group has them.
+    pub fn core_event() -> Arc<Self> {
+        let fields: Vec<&str> = core_events::FIELDS.iter().map(|(core, _)| *core).collect();
+        let mut kind = built_in::<Event>(Table::Event, Writer::UsersOnce, &[], &fields);
+        Arc::make_mut(&mut kind).group.clear();
+        kind
+    }
+
+    pub fn is_core(&self) -> bool {
+        self.group.is_empty()
     }
 
     /// Those of one definition's versions that are served.
@@ -129,7 +143,11 @@ impl Kind {
     }
 
     pub fn api_version(&self) -> String {
-        format!("{}/{}", self.group, self.version)
+        if self.is_core() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    pub fn subresources(&self) -> impl Iterator<Item = &'static str> {
+        self.has_status.then_some("status").into_iter().chain(self.has_scale.then_some("scale"))
     }
 
     /// Its definition and version, unless it is built in.

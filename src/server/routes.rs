@@ -38,9 +38,7 @@ async fn resource(State(api): State<Arc<Api>>, target: Target, request: Request)
     let (kind, method) = (&target.kind, request.method().clone());
     let is_object = match target.operation.as_str() {
         "" => !target.name.is_empty(),
-        "status" => kind.has_status,
-        "scale" => kind.has_scale,
-        _ => false,
+        name => kind.subresources().any(|subresource| subresource == name),
     };
     Ok(match (method.as_str(), target.operation.as_str(), kind.table) {
         ("GET" | "HEAD", ..) if is_object => read::get.call(request, api).await,

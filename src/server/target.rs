@@ -9,7 +9,8 @@ use axum::http::request::Parts;
 use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
-use crate::model::{API_VERSION, FieldError, Status, group_of, nearest};
+use super::kubernetes::kinds_of;
+use crate::model::{API_VERSION, FieldError, Status, nearest};
 use crate::state::{Key, Table};
 
 /// A collection, an object, or an operation on an object. Whatever the path leaves out is empty.
@@ -108,17 +109,7 @@ fn split(path: &str, is_built_in: bool) -> ApiResult<[&str; 4]> {
 }
 
 async fn find_kind(api: &Api, api_version: &str, plural: &str) -> ApiResult<Arc<Kind>> {
-    let defined: Vec<Arc<Kind>>;
-    let kinds = if api_version == API_VERSION {
-        Kind::built_in()
-    } else {
-        // A definition that was acknowledged holds from then on, on every replica.
-        api.mirror.sync(&api.etcd).await?;
-        let cluster = api.mirror.cluster.read();
-        let in_group = cluster.definitions().filter(|definition| definition.group == group_of(api_version));
-        defined = in_group.flat_map(Kind::defined).filter(|kind| kind.api_version() == api_version).collect();
-        &defined
-    };
+    let kinds = kinds_of(api, api_version).await?;
     kinds.iter().find(|kind| kind.names.plural == plural).cloned().ok_or_else(|| {
         let hint = nearest(plural, kinds.iter().map(|kind| kind.names.plural.as_str()));
         let hint = hint.map(|hint| format!("; did you mean {hint}?")).unwrap_or_default();

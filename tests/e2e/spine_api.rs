@@ -236,8 +236,8 @@ fn a_write_with_an_option_that_would_be_ignored_is_refused() {
         ("PUT", "?ifVersion=9", service("apply", 1)),
         ("POST", "/stop", json!({"dryRun": true})),
         ("POST", "/restart", json!({"group": "one"})),
-        ("DELETE", "", json!({"propagationPolicy": "Orphan"})),
-        ("DELETE", "", json!({"gracePeriodSeconds": 0})),
+        ("PUT", "?propagationPolicy=Orphan", service("apply", 1)),
+        ("DELETE", "", json!({"gracePeriodSeconds": 30})),
     ] {
         expect_failure(cluster.api(method, &format!("{JOBS}/apply{rest}"), &body), 400, "BadRequest");
     }

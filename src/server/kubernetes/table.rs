@@ -1,24 +1,122 @@
 //! Objects as a Kubernetes `Table`.
 
+use axum::extract::Query;
+use axum::http::header::ACCEPT;
 use axum::http::request::Parts;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use crate::server::error::ApiResult;
+use super::columns;
+use crate::model::{PrinterColumn, Timestamp, json_path};
+use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Kind;
+use crate::server::read::Shown;
 use crate::state::View;
 
+const API_VERSION: &str = "meta.k8s.io/v1";
+
 /// A request for a table.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::server) struct TableOptions {}
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::server) struct TableOptions {
+    #[serde(default)]
+    include_object: Included,
+}
+
+/// What a row has of its object.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+enum Included {
+    None,
+    #[default]
+    Metadata,
+    Object,
+}
 
 impl TableOptions {
     /// From `Accept` and `includeObject`. `None` when plain objects are wanted.
-    pub fn of(_request: &Parts) -> ApiResult<Option<Self>> {
-        Ok(None) // SKELETON
+    pub fn of(request: &Parts) -> ApiResult<Option<Self>> {
+        let headers = request.headers.get_all(ACCEPT).into_iter().filter_map(|value| value.to_str().ok());
+        let mut offers = headers.flat_map(|value| value.split(',')).filter(|it| !it.trim().is_empty()).peekable();
+        match if offers.peek().is_some() { offers.find_map(asks_for_table) } else { Some(false) } {
+            Some(false) => Ok(None),
+            Some(true) => match Query::try_from_uri(&request.uri) {
+                Ok(Query(options)) => Ok(Some(options)),
+                Err(rejection) => Err(ApiError::bad_request(rejection.body_text())),
+            },
+            None => {
+                let why = "orch answers in application/json, and in application/json;as=Table;v=v1;g=meta.k8s.io";
+                Err(ApiError::new(406, "NotAcceptable", why))
+            }
+        }
     }
 
     /// `metadata` is the list's.
-    pub fn render(self, _kind: &Kind, _views: &[View], _metadata: Value) -> Value {
-        Value::Null // SKELETON
+    pub fn render(self, kind: &Kind, views: &[View], metadata: Value) -> Value {
+        let declared = kind.definition().map(|(_, version)| declared_columns(&version.additional_printer_columns));
+        let mut views: Vec<&View> = views.iter().collect();
+        views.sort_by(|one, other| columns::order(one, other));
+        let row = |view: &View| {
+            let mut cells = vec![json!(view.metadata().name)];
+            match &declared {
+                Some(declared) => {
+                    let object = json!(Shown(kind, view));
+                    cells.extend(declared.iter().map(|column| cell(column, &object)));
+                }
+                None => cells.extend(columns::cells(view)),
+            }
+            let object = match self.include_object {
+                Included::None => Value::Null,
+                Included::Object => json!(Shown(kind, view)),
+                Included::Metadata => {
+                    let mut metadata = view.metadata().clone();
+                    metadata.resource_version = view.revision();
+                    json!({"apiVersion": API_VERSION, "kind": "PartialObjectMetadata", "metadata": metadata})
+                }
+            };
+            json!({"cells": cells, "object": object})
+        };
+        let rows: Vec<Value> = views.into_iter().map(row).collect();
+        let name = PrinterColumn { format: "name".into(), ..columns::column("Name", "string") };
+        let others = declared.unwrap_or_else(|| columns::headings(kind.table));
+        let definitions: Vec<Value> = std::iter::once(name).chain(others).map(definition).collect();
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": "Table",
+            "metadata": metadata,
+            "columnDefinitions": definitions,
+            "rows": rows,
+        })
+    }
+}
+
+/// `None` for a media type that is not served.
+fn asks_for_table(offer: &str) -> Option<bool> {
+    let parts: Vec<&str> = offer.split(';').map(str::trim).collect();
+    let is_json = matches!(*parts.first()?, "application/json" | "application/*" | "*/*");
+    let is_table = ["as=Table", "g=meta.k8s.io", "v=v1"].iter().all(|wanted| parts.contains(wanted));
+    (is_json && (is_table || !parts.iter().any(|part| part.starts_with("as=")))).then_some(is_table)
+}
+
+/// As in Kubernetes, a kind that declares no column shows its objects' age.
+fn declared_columns(declared: &[PrinterColumn]) -> Vec<PrinterColumn> {
+    let age = || PrinterColumn { json_path: ".metadata.creationTimestamp".into(), ..columns::column("Age", "date") };
+    if declared.is_empty() { vec![age()] } else { declared.to_vec() }
+}
+
+fn definition(column: PrinterColumn) -> Value {
+    let PrinterColumn { name, column_type, format, description, priority, .. } = column;
+    json!({"name": name, "type": column_type, "format": format, "description": description, "priority": priority})
+}
+
+/// Null when the object has no value of the column's type there.
+fn cell(column: &PrinterColumn, object: &Value) -> Value {
+    let Some(&value) = json_path(object, &column.json_path).first() else { return Value::Null };
+    match (column.column_type.as_str(), value) {
+        ("date", Value::String(text)) => text.parse::<Timestamp>().map_or("<invalid>".into(), columns::age).into(),
+        ("string", Value::String(_)) | ("integer" | "number", Value::Number(_)) | ("boolean", Value::Bool(_)) => {
+            value.clone()
+        }
+        ("string", other) if !other.is_null() => other.to_string().into(),
+        _ => Value::Null,
     }
 }

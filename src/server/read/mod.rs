@@ -23,6 +23,7 @@ pub(super) use self::selector::Selection;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
 use super::kubernetes::table::TableOptions;
+use super::kubernetes::{applied, core_events};
 use super::target::Target;
 use super::{Api, secrets, write};
 use crate::model::{CustomObject, Revision};
@@ -95,6 +96,7 @@ impl Serialize for Shown<'_> {
             View::Whole(Record::Custom(object)) if object.api_version != self.0.api_version() => {
                 CustomObject { api_version: self.0.api_version(), ..CustomObject::clone(object) }.serialize(serializer)
             }
+            View::Whole(Record::Event(event)) if self.0.is_core() => core_events::from_own(event).serialize(serializer),
             view => view.serialize(serializer),
         }
     }
@@ -133,11 +135,19 @@ pub(super) fn decode(key: &Key, raw: Option<Raw>) -> ApiResult<Option<Record>> {
 }
 
 pub(super) async fn get(State(api): State<Arc<Api>>, target: Target, request: Parts) -> ApiResult<Response> {
+    if Query::<ListOptions>::try_from_uri(&request.uri).is_ok_and(|options| options.watch.0) {
+        return Err(ApiError::bad_request(
+            "to watch one object, watch its collection with fieldSelector=metadata.name",
+        ));
+    }
     let view = find(&api, &target).await?.ok_or_else(|| target.not_found())?;
     let body = match TableOptions::of(&request)? {
         _ if target.operation == "scale" => write::scale_of(&target, &view)?,
         Some(table) => {
             table.render(&target.kind, std::slice::from_ref(&view), json!({"resourceVersion": view.revision()}))
+        }
+        None if applied::is_kubectl_apply(&request) => {
+            applied::in_the_files_spelling(&view, in_full(&api, &target.kind, &view)?)
         }
         None => in_full(&api, &target.kind, &view)?,
     };

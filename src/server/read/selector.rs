@@ -2,6 +2,7 @@
 
 use crate::model::JobRef;
 use crate::server::error::{ApiError, ApiResult};
+use crate::server::kubernetes::core_events;
 use crate::server::target::Target;
 use crate::state::{Record, Table, View};
 
@@ -41,7 +42,7 @@ impl Selection {
                 ))
             })
         };
-        let (labels, fields) = (parse("labelSelector", labels)?, parse("fieldSelector", fields)?);
+        let (labels, mut fields) = (parse("labelSelector", labels)?, parse("fieldSelector", fields)?);
         let known =
             || ["metadata.name", "metadata.namespace"].into_iter().chain(target.kind.fields.iter().map(String::as_str));
         if let Some(field) =
@@ -52,6 +53,9 @@ impl Selection {
                 "fieldSelector: cannot select on {:?}; compare one of {known} with a value",
                 field.key
             )));
+        }
+        for field in fields.iter_mut().filter(|_| target.kind.is_core()) {
+            core_events::translate(&mut field.key, field.values.as_deref_mut().unwrap_or_default());
         }
         let custom =
             (target.kind.table == Table::Custom).then(|| (target.kind.group.clone(), target.kind.names.kind.clone()));
@@ -83,6 +87,13 @@ fn field(view: &View, name: &str) -> Option<String> {
     match (name, view) {
         ("metadata.name", _) => Some(view.metadata().name.clone()),
         ("metadata.namespace", _) => Some(view.metadata().namespace.clone()),
+        (_, View::Whole(Record::Custom(object))) => Some(match object.at(name) {
+            Some(serde_json::Value::String(text)) => text.clone(),
+            other => other.map(ToString::to_string).unwrap_or_default(),
+        }),
+        ("spec.regarding.apiVersion", View::Whole(Record::Event(event))) => {
+            Some(core_events::api_version_of(&event.spec.regarding).into())
+        }
         ("spec.jobRef.name", _) => job_ref(view).map(|job| job.name.clone()),
         ("spec.nodeName", View::Allocation(alloc)) => Some(alloc.node().into()),
         ("spec.regarding.kind", View::Whole(Record::Event(event))) => Some(event.spec.regarding.kind.clone()),
@@ -90,10 +101,6 @@ fn field(view: &View, name: &str) -> Option<String> {
         ("spec.regarding.uid", View::Whole(Record::Event(event))) => Some(event.spec.regarding.uid.clone()),
         ("spec.type", View::Whole(Record::Event(event))) => phase(&event.spec.event_type),
         ("spec.reason", View::Whole(Record::Event(event))) => Some(event.spec.reason.clone()),
-        (_, View::Whole(Record::Custom(object))) => Some(match object.at(name) {
-            Some(serde_json::Value::String(text)) => text.clone(),
-            other => other.map(ToString::to_string).unwrap_or_default(),
-        }),
         ("status.phase", View::Job(_, stored)) => {
             phase(&stored.as_ref().map(|stored| stored.status.phase).unwrap_or_default())
         }
@@ -143,7 +150,7 @@ fn parse_term(term: &str) -> Option<Requirement> {
     };
     let word = |text: &str| {
         Some(text.trim().to_owned())
-            .filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)))
+            .filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@+".contains(c)))
     };
     let values = match values {
         Some(values) => Some(values.into_iter().map(word).collect::<Option<_>>()?),

@@ -23,6 +23,8 @@ use crate::state::View;
 
 /// How long a client may leave events unread, once the network's buffers are full.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How much text is made before it is sent. With the one piece that waits, it bounds what a watcher costs.
+const PIECE_BYTES: usize = 128 << 10;
 const BOOKMARK_EVERY: Duration = Duration::from_secs(10);
 /// Far enough for a timer, and near enough not to overflow one.
 const NEVER: Duration = Duration::from_secs(86_400 * 365);
@@ -87,9 +89,7 @@ pub(super) fn start(
 impl Watcher {
     /// `None` when the client has gone.
     async fn run(mut self, present: Vec<View>, marks_end: bool, end: Instant) -> Option<()> {
-        for chunk in in_order(present).chunks(CHUNK) {
-            self.send(self.lines(chunk.iter().map(|view| ("ADDED", view.clone())))).await?;
-        }
+        self.send_events(in_order(present).into_iter().map(|view| ("ADDED", view)).collect()).await?;
         if marks_end {
             self.send(self.bookmark(true)).await?;
         }
@@ -104,7 +104,7 @@ impl Watcher {
             let (is_idle, now) = (events.is_empty(), Instant::now());
             if let Some((_, last)) = events.last() {
                 told = last.revision();
-                self.send(self.lines(events)).await?;
+                self.send_events(events).await?;
             }
             if now >= mark_at.min(end) {
                 if self.wants_bookmarks && (told < self.position || now >= end) {
@@ -162,9 +162,13 @@ impl Watcher {
         Ok(events)
     }
 
-    fn lines(&self, events: impl IntoIterator<Item = Event>) -> Vec<u8> {
-        let (kind, mut text) = (&self.target.kind, Vec::new());
+    /// A piece ends only where a revision does.
+    async fn send_events(&self, events: Vec<Event>) -> Option<()> {
+        let (kind, mut text, mut revision) = (&self.target.kind, Vec::new(), Revision::ABSENT);
         for (r#type, view) in events {
+            if std::mem::replace(&mut revision, view.revision()) != view.revision() && text.len() >= PIECE_BYTES {
+                self.send(std::mem::take(&mut text)).await?;
+            }
             match self.table {
                 Some(table) => {
                     let metadata = json!({"resourceVersion": view.revision()});
@@ -173,7 +177,7 @@ impl Watcher {
                 None => append_line(&mut text, r#type, Shown(kind, &view)),
             }
         }
-        text
+        if text.is_empty() { Some(()) } else { self.send(text).await }
     }
 
     fn bookmark(&self, ends_initial_events: bool) -> Vec<u8> {

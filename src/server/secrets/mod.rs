@@ -11,7 +11,7 @@ use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::target::Target;
 use super::write::Plan;
-use crate::model::{FieldChange, Finding, Impact, LAST_APPLIED, SealedSecret, Secret, SecretData};
+use crate::model::{FieldChange, Finding, Impact, LAST_APPLIED, Revision, SealedSecret, Secret, SecretData, Status};
 use crate::state::{Record, Table, View};
 
 /// With its values, which only a read of one secret gives to users.
@@ -22,13 +22,26 @@ pub(super) fn opened(api: &Api, sealed: &SealedSecret) -> ApiResult<Secret> {
     Ok(Secret::holding(metadata, &values))
 }
 
-pub(super) fn plan(api: &Api, target: &Target, found: Option<&View>, secret: Secret) -> ApiResult<Plan> {
+/// `read_at` is the `resourceVersion` that was written, which an apply otherwise ignores.
+pub(super) fn plan(
+    api: &Api,
+    target: &Target,
+    found: Option<&View>,
+    secret: Secret,
+    read_at: Revision,
+) -> ApiResult<Plan> {
     let stored = if let Some(View::Whole(Record::Secret(stored))) = found { Some(stored) } else { None };
     // Writing over what it cannot open, a controller with the wrong key would lock the others out.
     let old = stored.map(|stored| api.keyring.open_all(stored)).transpose();
     let old = old.map_err(|why| key_error(format!("{why}; if that is lost, delete the secret and create it again")))?;
     let old = old.unwrap_or_default();
     let mut new = secret.values_over(&old).map_err(|mistake| target.invalid(vec![mistake]))?;
+    // Whoever sends a list back has no copy of a key that was added since.
+    let is_stale = !secret.keys.is_empty() && ![Revision::ABSENT, secret.metadata.resource_version].contains(&read_at);
+    if let Some(key) = old.keys().find(|key| is_stale && *key != APPLIED_COPY && !new.contains_key(*key)) {
+        let why = format!("{} has changed since it was listed, and would lose {key}: list it again", target.label());
+        return Err(Status::conflict(why).into());
+    }
     // kubectl's copy of the file has the values, so it is sealed with them. It stays for as long as they do.
     let mut metadata = secret.metadata;
     let copy = metadata.annotations.remove(LAST_APPLIED).map(String::into_bytes);

@@ -23,7 +23,7 @@ pub(in crate::server) const LARGEST_BODY: usize = 4 << 20;
 pub(in crate::server) struct Written {
     pub(super) method: Method,
     /// Null when there is none.
-    pub(super) body: Value,
+    pub body: Value,
     pub(super) patch_type: Option<PatchType>,
     pub(super) options: WriteOptions,
 }

@@ -5,6 +5,7 @@ use axum::response::{IntoResponse, Response};
 use etcd_client::{Compare, CompareOp};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::body::DryRun;
 use super::object::check_fresh;
@@ -75,7 +76,11 @@ pub(super) async fn serve(api: &Api, target: &Target, written: &Written) -> ApiR
             plan.view = plan.view.at(revision);
         }
         let is_held = !plan.view.metadata().finalizers.is_empty();
-        Ok(Some(if is_held { Json(Shown(&target.kind, &plan.view)).into_response() } else { deleted() }))
+        Ok(Some(if is_held {
+            Json(Shown(&target.kind, &plan.view)).into_response()
+        } else {
+            deleted(target, found.metadata())
+        }))
     };
     retrying(attempt).await
 }
@@ -110,7 +115,7 @@ async fn delete_unread(api: &Api, target: &Target, is_dry: bool) -> ApiResult<Op
     guards.push(api.etcd.exists(&key));
     let lease = (key.table == Table::Node).then(|| key.sibling(Table::NodeLease));
     let change = lease.into_iter().fold(Change::default().delete(key), Change::delete);
-    Ok((is_dry || api.commit(&change, guards).await?.is_some()).then(deleted))
+    Ok((is_dry || api.commit(&change, guards).await?.is_some()).then(|| deleted(target, &ObjectMeta::default())))
 }
 
 /// For a namespace: refuses one that still holds what users put there, and guards against new arrivals.
@@ -140,6 +145,9 @@ async fn emptiness(api: &Api, target: &Target) -> ApiResult<Vec<Compare>> {
     Ok([inside(Table::Job), inside(Table::Secret), Key::new(Table::Custom, &[])].map(none_created).into())
 }
 
-fn deleted() -> Response {
-    Json(Status { status: "Success".into(), ..Status::failure(200, "", "") }).into_response()
+/// By the UID, kubectl stops waiting even if a reconciler makes another object of that name.
+fn deleted(target: &Target, metadata: &ObjectMeta) -> Response {
+    let mut status = json!(Status { status: "Success".into(), ..Status::failure(200, "", "") });
+    status["details"] = json!({"name": target.name, "kind": target.kind.names.kind, "uid": metadata.uid});
+    Json(status).into_response()
 }

@@ -19,6 +19,7 @@ use serde::Serialize;
 
 pub(super) use self::body::{LARGEST_BODY, Written};
 pub(super) use self::object::decode_job;
+pub(super) use self::patch::PATCH_TYPES;
 pub(super) use self::scale::scale_of;
 use super::error::{ApiError, ApiResult};
 use super::read::{self, Shown};
@@ -109,10 +110,13 @@ pub(super) async fn serve(
         }
         let mut response = match target.operation.as_str() {
             "scale" => answer(outcome, scale_of(target, &plan.view)?),
+            // `kubectl diff` compares this with what it has read, and would take a secret's values for removed.
+            _ if written.options.dry_run.is_some() && written.patch_type.is_some() => {
+                answer(outcome, read::in_full(api, &target.kind, &plan.view)?)
+            }
             _ => answer(outcome, Shown(&target.kind, &plan.view)),
         };
-        let warnings = plan.notes.iter().take(20).filter_map(|note| warning(note));
-        response.headers_mut().extend(warnings.map(|value| (WARNING, value)));
+        warn(&mut response, &plan.notes);
         Ok(Some(response))
     };
     retrying(attempt).await
@@ -146,6 +150,10 @@ async fn namespace_guard(api: &Api, target: &Target) -> ApiResult<Option<Compare
         }
         Some(namespace) => Ok(Some(api.etcd.unchanged(key, namespace.revision()))),
     }
+}
+
+pub(super) fn warn(response: &mut Response, notes: &[String]) {
+    response.headers_mut().extend(notes.iter().take(20).filter_map(|note| warning(note)).map(|it| (WARNING, it)));
 }
 
 fn warning(text: &str) -> Option<HeaderValue> {

@@ -9,6 +9,7 @@ use crate::controllers::by_hand;
 use crate::model::{FieldError, Job, JobSpec, LAST_APPLIED, ObjectMeta, Revision, Status, diff_metadata};
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Writer;
+use crate::server::kubernetes::applied;
 use crate::server::target::Target;
 use crate::server::{Api, read};
 use crate::state::{Table, View};
@@ -50,7 +51,15 @@ pub(super) async fn plan(
             return Err(ApiError::new(409, "AlreadyExists", format!("{} already exists", target.label())));
         }
         (None, _) if !is_creation && !is_apply => return Err(target.not_found()),
-        (Some(found), Some(patch_type)) => patch_type.apply(&written.body, read::in_full(api, &target.kind, found)?)?,
+        (Some(found), Some(patch_type)) => {
+            let stored = read::in_full(api, &target.kind, found)?;
+            let secret = (target.kind.table == Table::Secret).then(|| stored.clone());
+            let mut patched = patch_type.apply(&written.body, stored)?;
+            if let Some(secret) = secret {
+                applied::reconcile_secret(&secret, &written.body, &mut patched);
+            }
+            patched
+        }
         _ => written.body.clone(),
     };
     let mut plan = match found {
@@ -100,7 +109,7 @@ pub(super) async fn plan_whole(
     match found.filter(|_| metadata.is_finalized()) {
         Some(found) => {
             let mut record = found.record();
-            record.metadata_mut().clone_from(metadata);
+            record.metadata_mut().finalizers.clear();
             Ok(Plan::storing(Some(found), record))
         }
         None => stored::plan(api, target, written, found, wanted).await,
@@ -122,7 +131,10 @@ fn plan_status(target: &Target, written: &Written, found: &View, body: Value) ->
 
 pub(super) fn read_metadata(target: &Target, body: &Value) -> ApiResult<ObjectMeta> {
     let mut fields = body["metadata"].as_object().cloned().unwrap_or_default();
-    fields.retain(|_, value| !value.is_null());
+    let is_unused = |name: &str, value: &Value| {
+        matches!(name, "managedFields" | "selfLink") && (*value == "" || *value == json!([]))
+    };
+    fields.retain(|name, value| !value.is_null() && !is_unused(name, value));
     let metadata = ObjectMeta::deserialize(Value::Object(fields));
     metadata.map_err(|error| target.invalid(vec![FieldError::new("metadata", error.to_string())]))
 }

@@ -8,6 +8,9 @@ use super::body::LARGEST_BODY;
 use crate::model::{MAX_DEPTH, is_deeper};
 use crate::server::error::{ApiError, ApiResult};
 
+const MERGE: &str = "application/merge-patch+json";
+const JSON: &str = "application/json-patch+json";
+pub(in crate::server) const PATCH_TYPES: [&str; 2] = [MERGE, JSON];
 const MOST_OPERATIONS: usize = 1000;
 
 #[derive(Clone, Copy)]
@@ -19,15 +22,15 @@ pub(super) enum PatchType {
 impl PatchType {
     pub fn of(media_type: &str) -> ApiResult<Self> {
         let hint = match media_type {
-            "application/merge-patch+json" => return Ok(Self::Merge),
-            "application/json-patch+json" => return Ok(Self::Json),
+            MERGE => return Ok(Self::Merge),
+            JSON => return Ok(Self::Json),
             "application/strategic-merge-patch+json" => "strategic merge patches are not served, so add --type merge",
             apply if apply.starts_with("application/apply-patch") => {
                 "server-side apply is not served, so leave out --server-side"
             }
             _ => "the Content-Type is no patch's",
         };
-        let why = format!("{hint}; orch takes application/merge-patch+json and application/json-patch+json");
+        let why = format!("{hint}; orch takes {MERGE} and {JSON}");
         Err(ApiError::new(415, "UnsupportedMediaType", why))
     }
 

@@ -9,8 +9,8 @@ use super::object::read_metadata;
 use super::{Plan, Written};
 use crate::controllers::{by_hand, requests};
 use crate::model::{
-    CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, SchedulerConfig, Secret,
-    Version, admit_definition, decode_custom, decode_object, diff_json,
+    CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, Revision, SchedulerConfig,
+    Secret, Version, admit_definition, decode_custom, decode_object, diff_json,
 };
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Writer;
@@ -21,7 +21,8 @@ use crate::state::{Key, Record, Table, View};
 /// A written object that has been checked as far as it can be alone.
 pub(super) enum Wanted {
     Job(Box<Job>, Box<JobSpec>),
-    Secret(Box<Secret>),
+    /// With the revision that it was read at.
+    Secret(Box<Secret>, Revision),
     /// As it will be stored, but for what follows from the one that it replaces.
     Record(Record),
     /// The stored record of a kind whose objects never change, with other metadata.
@@ -36,7 +37,9 @@ impl Wanted {
             }
             (Table::Job, _) => return decode_job(target, body).map(|(job, spec)| Self::Job(job.into(), spec.into())),
             (Table::Secret, _) => {
-                return Secret::decode(body).map(|it| Self::Secret(it.into())).map_err(|it| target.invalid(it));
+                let secret = Secret::decode(body).map_err(|mistakes| target.invalid(mistakes))?;
+                let read_at = secret.metadata.resource_version;
+                return Ok(Self::Secret(secret.into(), read_at));
             }
             (Table::Node, _) => decode_object::<Node>(body).map(Record::from),
             (Table::Namespace, _) => decode_object::<Namespace>(body).map(Record::from),
@@ -52,7 +55,7 @@ impl Wanted {
     pub fn metadata_mut(&mut self) -> &mut ObjectMeta {
         match self {
             Self::Job(job, _) => &mut job.metadata,
-            Self::Secret(secret) => &mut secret.metadata,
+            Self::Secret(secret, _) => &mut secret.metadata,
             Self::Record(record) | Self::Relabelled(record) => record.metadata_mut(),
         }
     }
@@ -101,7 +104,7 @@ pub(super) async fn plan(
         (Wanted::Job(job, spec), _) => {
             return jobs::plan(api, target, found, &job, *spec, written.options.if_version).await;
         }
-        (Wanted::Secret(secret), _) => return secrets::plan(api, target, found, *secret),
+        (Wanted::Secret(secret, read_at), _) => return secrets::plan(api, target, found, *secret, read_at),
         (Wanted::Record(Record::Custom(object)), _) => {
             return plan_custom(api, target, written, found, Arc::unwrap_or_clone(object));
         }
