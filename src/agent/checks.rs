@@ -134,7 +134,7 @@ async fn run_command(handle: &Handle, placed: &PlacedCheck, command: &CommandChe
 fn failure(handle: &Handle, kind: String, detail: &[u8]) -> String {
     let detail = String::from_utf8_lossy(&detail[..detail.len().min(4 * KEPT_OUTPUT)]);
     match excerpt(&conceal(handle, &detail), LONGEST_DETAIL) {
-        detail if detail.is_empty() => kind,
+        detail if detail.is_empty() || handle.has_unknown_secrets() => kind,
         detail => format!("{kind}: {detail}"),
     }
 }

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::Node;
 use super::data::AllocationDir;
+use super::environment::SeenSecrets;
 use super::record::{Assignment, Record, TaskRecord};
 use crate::model::Timestamp;
 use crate::store::clock;
@@ -15,6 +16,8 @@ pub(super) struct Handle {
     pub node: Arc<Node>,
     pub id: String,
     pub dir: AllocationDir,
+    /// What its templates have read, which must stay out of its status.
+    pub seen_secrets: SeenSecrets,
     record: watch::Sender<Record>,
     /// Its folder is being removed, and must not be made again.
     closed: AtomicBool,
@@ -24,7 +27,14 @@ impl Handle {
     pub fn new(node: &Arc<Node>, record: Record) -> Arc<Self> {
         let id = record.assignment.id().to_owned();
         let (dir, record) = (node.data.allocation(&id), watch::Sender::new(record));
-        Arc::new(Self { node: node.clone(), id, dir, record, closed: AtomicBool::new(false) })
+        Arc::new(Self {
+            node: node.clone(),
+            id,
+            dir,
+            seen_secrets: SeenSecrets::default(),
+            record,
+            closed: AtomicBool::new(false),
+        })
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {

@@ -316,3 +316,69 @@ fn exec_signal_restart_top_and_templates_reach_into_a_container() {
     cluster.orchctl(&format!("restart {id}")).ok();
     wait_log("up\none\ntwo\nup\n");
 }
+
+#[test]
+fn containers_keep_their_order_and_sticky_files_and_hear_one_signal_although_the_agent_dies() {
+    let Some(mut engine) = Engine::find() else { return };
+    let (image, cluster) = (engine.import_busybox(""), Cluster::start(0));
+    let agent = docker_agent(&cluster, &engine, "ash").start();
+    let main = "echo main >> /alloc/data/order; trap 'echo asked' TERM; echo up; \
+                until test -e /local/go-$ORCH_ALLOC_ID; do busybox sleep 0.1; done; echo gone >> /alloc/data/order";
+    let mut web = container_job("web", "service", &image, main, json!({}));
+    (task(&mut web)["killTimeout"], task(&mut web)["shutdownDelay"]) = ("10m".into(), "200ms".into());
+    let group = &mut web["spec"]["groups"][0];
+    group["ephemeralDisk"] = json!({"sticky": true});
+    for hook in ["prestart", "poststop"] {
+        let script = format!("echo {hook} >> /alloc/data/order");
+        let mut helper = task(&mut container_job("-", "batch", &image, &script, json!({}))).clone();
+        (helper["name"], helper["lifecycle"]) = (hook.into(), json!({"hook": hook}));
+        group["tasks"].as_array_mut().unwrap().push(helper);
+    }
+    cluster.apply(&web);
+    let old = cluster.wait_running("web", 1).remove(0);
+    let id = &old.metadata.name;
+    let log = || cluster.orchctl(&format!("logs {id}")).stdout;
+    wait_for("the task to start", || log() == "up\n");
+
+    cluster.orchctl("rollout restart job/web").ok();
+    wait_for("the signal", || log() == "up\nasked\n");
+    let private = agent.data_dir.join(format!("allocations/{id}/tasks/main"));
+    wait_for("the agent to note the signal", || private.join("signalled.0").exists());
+    agent.restart();
+    crate::harness::holds_for(2, "there is no second signal", || !log().contains("asked\nasked"));
+    // As an agent leaves things that dies while it copies the log.
+    fs::write(private.join("log-start.0"), "[0, 0]").unwrap();
+    agent.kill();
+    fs::write(private.join("logs/stdout.0"), "up\nas").unwrap();
+    fs::write(agent.data_dir.join(format!("allocations/{id}/files/main/local/go-{id}")), "").unwrap();
+    agent.start();
+
+    let new = wait_some("its successor", || {
+        cluster.allocations_in("web", AllocationPhase::Running).into_iter().find(|it| it.metadata.name != *id)
+    });
+    assert_eq!(log(), "up\nasked\n");
+    let order = || cluster.orchctl(&format!("files {} alloc/data/order", new.metadata.name)).stdout;
+    wait_for("both instances' lines", || order() == "prestart\nmain\ngone\npoststop\nprestart\nmain\n");
+}
+
+#[test]
+fn a_container_without_a_record_is_removed_once_its_engine_is_back() {
+    let Some(mut engine) = Engine::find() else { return };
+    let Some(socket) = engine.host.strip_prefix("unix://").map(str::to_owned) else {
+        return crate::docker_engine::skip("DOCKER_HOST is not a socket");
+    };
+    let (image, cluster) = (engine.import_busybox(""), Cluster::start(0));
+    let link = cluster.dir().join("docker.sock");
+    std::os::unix::fs::symlink(&socket, &link).unwrap();
+    let agent = docker_agent(&cluster, &engine, "ash").env("DOCKER_HOST", format!("unix://{}", link.display())).start();
+    cluster.apply(container_job("web", "service", &image, IDLE, json!({})));
+    let id = cluster.wait_running("web", 1).remove(0).metadata.name;
+
+    agent.kill();
+    fs::remove_file(&link).unwrap();
+    fs::write(agent.data_dir.join(format!("allocations/{id}/state.json")), "damaged").unwrap();
+    agent.start();
+    assert_eq!(wait_ended(&cluster, "web").1, AllocationPhase::Failed);
+    std::os::unix::fs::symlink(&socket, &link).unwrap();
+    wait_for("the container to go", || engine.containers().is_empty());
+}

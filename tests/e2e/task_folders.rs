@@ -195,3 +195,20 @@ fn a_host_volume_keeps_what_a_task_wrote_after_its_allocation_is_gone() {
     wait_for("its folder to go", || !work.folder().exists());
     assert_eq!(fs::read_to_string(volume.join("kept")).unwrap(), "before\nafter\n");
 }
+
+#[test]
+fn a_failing_check_that_prints_a_secret_file_shows_the_secrets_name() {
+    let cluster = Cluster::start(1);
+    cluster.orchctl("create secret db --from-literal password=correct-horse").ok();
+    let mut web = crate::harness::job("web", "service", 1, "exec sleep 600");
+    let group = &mut web["spec"]["groups"][0];
+    let check = json!({"command": {"command": "sh", "args": ["-c", "cat secrets/db.conf; exit 1"]}});
+    group["services"] = json!([{"name": "web", "checks": [check]}]);
+    group["tasks"][0]["secrets"] = json!(["db"]);
+    let data = "password is {{ secret \"db\" \"password\" }}.";
+    group["tasks"][0]["templates"] = json!([{"destination": "secrets/db.conf", "data": data}]);
+    cluster.apply(web);
+    let why = || cluster.job("web")["status"]["message"].as_str().unwrap_or_default().to_owned();
+    crate::harness::wait_for("the check's answer", || why().contains("password is"));
+    assert!(why().contains("password is ${db/password}."), "{}", why());
+}

@@ -1,5 +1,6 @@
 //! A task's environment, and `${NAME}` in its command line.
 
+mod conceal;
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+pub(super) use self::conceal::{SeenSecrets, conceal};
 use super::data::AllocationDir;
 use super::handle::Handle;
 use super::record::Assignment;
@@ -17,8 +19,6 @@ pub(super) const TASK_NAME: &str = "ORCH_TASK_NAME";
 /// Variables that refer to each other can grow without bound. Linux takes no more than this anyway.
 const MOST_BYTES: usize = 2 << 20;
 const DEEPEST: usize = 32;
-/// Anything shorter turns up in every message by chance.
-const SHORTEST_HIDDEN: usize = 4;
 
 type Variables = BTreeMap<String, String>;
 
@@ -48,35 +48,6 @@ pub(super) fn node_facts(handle: &Handle) -> Variables {
     let names = own.into_iter().chain(attributes).chain(node.meta.keys().map(|key| format!("meta.{key}")));
     let setting = Setting::of(handle, &assignment);
     names.filter_map(|name| setting.attribute(&name).map(|value| (name, value.to_owned()))).collect()
-}
-
-/// Puts `${NAME}` for each value that the allocation's templates gave, in a text that is bound for its status.
-pub(super) fn conceal(handle: &Handle, text: &str) -> String {
-    let assignment = handle.assignment();
-    let rendered = assignment.group.tasks.iter().filter_map(|task| super::templates::variables(handle, task).ok());
-    without_values(text, rendered.flatten())
-}
-
-fn without_values(text: &str, variables: impl IntoIterator<Item = (String, String)>) -> String {
-    let mut hidden = Vec::new();
-    for (name, value) in variables {
-        let forms = value.lines().flat_map(|line| {
-            let quoted = format!("{line:?}");
-            [line.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
-        });
-        hidden.extend(forms.filter(|form| form.len() >= SHORTEST_HIDDEN).map(|form| (form, format!("${{{name}}}"))));
-    }
-    hidden.sort_by_key(|(form, _)| std::cmp::Reverse(form.len()));
-    let (mut shown, mut rest) = (String::new(), text);
-    while let Some(next) = rest.chars().next() {
-        let (length, piece) = match hidden.iter().find(|(form, _)| rest.starts_with(form.as_str())) {
-            Some((form, name)) => (form.len(), name.as_str()),
-            None => (next.len_utf8(), &rest[..next.len_utf8()]),
-        };
-        shown += piece;
-        rest = &rest[length..];
-    }
-    shown
 }
 
 impl Invocation {

@@ -26,7 +26,7 @@ fn a_templates_variables_can_be_named_and_are_never_expanded() {
 fn a_templates_values_are_taken_out_of_messages() {
     let variables = [("A", "pa\"ss"), ("B", "pa\"ssword"), ("KEY", "first\nsecond"), ("ON", "1")];
     let variables = variables.map(|(name, value)| (name.into(), value.into()));
-    let text = without_values(r#"é "pa\"ss" pa"ssword second 1"#, variables);
+    let text = super::conceal::without_values(r#"é "pa\"ss" pa"ssword second 1"#, variables);
     assert_eq!(text, r#"é "${A}" ${B} ${KEY} 1"#);
 }
 

@@ -71,7 +71,15 @@ pub(super) fn volumes(handle: &Handle, task: &Task) -> Result<Vec<Mount>, String
         let offered = handle.node.fingerprint.volumes.get(&volume.source);
         let offered = offered.ok_or_else(|| format!("the agent declares no host volume {:?}", volume.source))?;
         let read_only = mount.read_only || volume.read_only || offered.read_only;
-        Ok(Mount { source: offered.path.clone().into(), destination: mount.destination.clone().into(), read_only })
+        let source = PathBuf::from(&offered.path);
+        match source.canonicalize() {
+            Ok(real) if real == source => {
+                Ok(Mount { source, destination: mount.destination.clone().into(), read_only })
+            }
+            // A task with a volume further up could have put it there.
+            Ok(_) => Err(format!("cannot mount {source:?}: a link has taken its place since the agent started")),
+            Err(error) => Err(format!("cannot mount {source:?}: {error}")),
+        }
     };
     task.volume_mounts.iter().map(resolve).collect()
 }

@@ -11,38 +11,63 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Stream, limits};
-use crate::agent::shim::rotation::LogWriter;
+use crate::agent::shim::rotation::{LogFiles, LogWriter};
 use crate::model::{LogPolicy, Timestamp};
 
-/// Appends a stopped container's output to the task's log files.
+/// Appends a stopped container's output to the task's log files. `start` is a file that keeps where they ended
+/// before, so that another try skips what has been copied.
 pub(in crate::agent) async fn archive(
     docker: &Docker,
     container: &str,
     folder: &Path,
+    start: &Path,
     policy: &LogPolicy,
 ) -> Result<(), Error> {
     let _ = std::fs::create_dir_all(folder);
-    let [mut stdout, mut stderr] =
-        [Stream::Stdout, Stream::Stderr].map(|it| LogWriter::new(it.files(folder), limits(policy)));
+    let (files, limits) = ([Stream::Stdout, Stream::Stderr].map(|it| it.files(folder)), limits(policy));
+    let ends = files.each_ref().map(|files| written_in_all(files, limits.file_size));
+    let starts = std::fs::read(start).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_else(|| {
+        let _ = std::fs::write(start, serde_json::json!(ends).to_string());
+        ends
+    });
+    let mut to_skip = [0, 1].map(|stream| usize::try_from(ends[stream].saturating_sub(starts[stream])).unwrap_or(0));
+    let mut writers = files.map(|files| LogWriter::new(files, limits));
     let options = LogsOptions { stdout: true, stderr: true, ..Default::default() };
     let mut batches = docker.logs(container, Some(options)).ready_chunks(256).boxed();
-    let mut copied_some = false;
+    let (mut got_some, mut copied_some) = (false, false);
     while let Some(batch) = batches.next().await {
-        let (mut out, mut err) = (Vec::new(), Vec::new());
+        let (mut texts, mut failure) = ([Vec::new(), Vec::new()], None);
         for entry in batch {
             match entry {
-                Ok(LogOutput::StdErr { message }) => err.extend_from_slice(&message),
-                Ok(other) => out.extend_from_slice(other.as_ref()),
-                // Another try would repeat what has been copied.
-                Err(_) if copied_some => return Ok(()),
-                Err(error) => return Err(error),
+                Ok(LogOutput::StdErr { message }) => texts[1].extend_from_slice(&message),
+                Ok(other) => texts[0].extend_from_slice(other.as_ref()),
+                Err(error) => {
+                    failure = Some(error);
+                    break;
+                }
             }
         }
-        copied_some = true;
-        // As for a process, what a full disk cannot take is dropped.
-        let _ = (stdout.append(&out), stderr.append(&err));
+        for ((text, writer), to_skip) in texts.iter().zip(&mut writers).zip(&mut to_skip) {
+            let (old, new) = text.split_at(text.len().min(*to_skip));
+            *to_skip -= old.len();
+            got_some |= !text.is_empty();
+            // As for a process, what a full disk cannot take is dropped.
+            copied_some |= !new.is_empty() && writer.append(new).is_ok();
+        }
+        match failure {
+            // It got no further than the last try, and neither would the next.
+            Some(_) if got_some && !copied_some => return Ok(()),
+            Some(error) => return Err(error),
+            None => {}
+        }
     }
     Ok(())
+}
+
+/// Every file but the last is full.
+fn written_in_all(files: &LogFiles, file_size: u64) -> u64 {
+    let last = files.numbers().pop().unwrap_or(0);
+    last.saturating_mul(file_size).saturating_add(std::fs::metadata(files.path(last)).map_or(0, |it| it.len()))
 }
 
 /// Reads one stream of a container in several passes, each going on where the last one stopped.

@@ -45,7 +45,7 @@ fn hook(task: &Task) -> Option<Hook> {
 /// Lower ranks have ended before higher ones get their signal.
 fn stop_rank(task: &Task) -> u8 {
     match Part::of(task) {
-        Part::Main if task.leader => 0,
+        Part::Main | Part::Poststart if task.leader => 0,
         Part::Main | Part::Prestart | Part::Poststart => 1,
         Part::Sidecar => 2,
         Part::Poststop => 3,

@@ -66,6 +66,7 @@ impl<'a> Feed<'a> {
     }
 
     fn take(&mut self, item: Result<Inputs, String>) -> Option<Inputs> {
+        item.iter().for_each(|inputs| self.handle.seen_secrets.note(inputs));
         let since = self.outage.take().map_or_else(Instant::now, |(_, since)| since);
         item.map_err(|why| self.outage = Some((why, since))).ok()
     }

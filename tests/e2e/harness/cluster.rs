@@ -61,9 +61,6 @@ impl Cluster {
     /// A folder and ports, with nothing running, not even etcd.
     pub fn stopped(setup: Setup) -> Self {
         let root = TempDir::with_prefix_in("orch-", std::env::temp_dir().canonicalize().unwrap()).unwrap();
-        let mut key =
-            OpenOptions::new().write(true).create_new(true).mode(0o600).open(root.path().join("secrets.key")).unwrap();
-        key.write_all(b"MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=\n").unwrap();
         let mut ports = Ports::reserve();
         let etcd = Etcd::new(root.path(), ports.take(), ports.take(), setup.durable);
         Self { etcd, daemons: Mutex::default(), binaries: setup.binaries, ports: Mutex::new(vec![ports]), root }
@@ -80,13 +77,17 @@ impl Cluster {
     /// A controller with a lease of 4 s, a node grace of 3 s and a key for secrets.
     pub fn new_controller(&self) -> Launch<'_> {
         let name = format!("controller-{}", self.with_role(Role::Controller).len() + 1);
+        let key = self.dir().join("secrets.key");
+        if let Ok(mut file) = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&key) {
+            file.write_all(b"MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=\n").unwrap();
+        }
         let is_ready = |controller: &Daemon| {
             http().get(controller.url() + "/readyz").send().is_ok_and(|answer| answer.status().is_success())
         };
         self.launch(Role::Controller, &name, is_ready)
             .flag("--lease-ttl", "4s")
             .flag("--node-grace", "3s")
-            .flag("--secrets-key", self.dir().join("secrets.key").display())
+            .flag("--secrets-key", key.display())
     }
 
     /// An agent with 4 cores, 4Gi, 63 dynamic ports of its own, the process driver and a lease of 5 s.

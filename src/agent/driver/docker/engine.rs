@@ -1,11 +1,12 @@
 //! The connection to Docker, whose engine may come and go.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::agent::data::DataDir;
@@ -22,6 +23,8 @@ pub(in crate::agent) struct Engine {
     host: Option<String>,
     /// A client, or why there is none.
     state: watch::Sender<Result<Docker, String>>,
+    /// Allocations without a record, whose containers could not be looked for while the engine was away.
+    unrecorded: Mutex<BTreeSet<String>>,
 }
 
 impl Engine {
@@ -32,7 +35,7 @@ impl Engine {
             Some(host) => connect(host).await,
             None => Err(NOT_ENABLED.into()),
         };
-        Self { host, state: watch::Sender::new(state) }
+        Self { host, state: watch::Sender::new(state), unrecorded: Mutex::default() }
     }
 
     pub fn client(&self) -> Result<Docker, String> {
@@ -51,8 +54,9 @@ impl Engine {
         loop {
             match self.client() {
                 Ok(docker) if until_sweep == 0 => {
-                    let orphaned = |id: &str| !data.allocation(id).exists();
+                    let orphaned = |id: &str| !data.allocation(id).exists() || self.unrecorded.lock().contains(id);
                     remove_labelled(&docker, NODE_LABEL, &data.node_id, orphaned).await;
+                    self.unrecorded.lock().retain(|id| data.allocation(id).exists());
                     until_sweep = PROBES_PER_SWEEP;
                 }
                 Ok(_) => until_sweep -= 1,
@@ -77,6 +81,7 @@ impl Engine {
     }
 
     pub async fn remove_allocation(&self, id: &str) {
+        self.unrecorded.lock().extend(self.host.as_ref().map(|_| id.to_owned()));
         if let Ok(docker) = self.client() {
             remove_labelled(&docker, ALLOCATION_LABEL, id, |_| true).await;
         }

@@ -6,6 +6,7 @@ mod exec;
 mod image;
 mod mounts;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,6 +54,11 @@ impl DockerTask {
 
     fn container(&self, run: u64) -> String {
         container_name(&self.handle.id, &self.task.name, run)
+    }
+
+    /// A file in which a later agent finds how far this one got with a run.
+    fn note(&self, name: &str, run: u64) -> PathBuf {
+        self.handle.dir.task(&self.task.name).private(&format!("{name}.{run}"))
     }
 
     fn waiting_for(&self, what: Option<String>) {
@@ -175,8 +181,15 @@ impl Driver for DockerTask {
 
     async fn stop(&self, run: u64, kill_timeout: Duration) {
         let signal = self.handle.assignment().group.task(&self.task.name).map(|task| task.kill_signal);
-        self.signal(run, signal.unwrap_or_default()).await;
-        tokio::time::sleep(kill_timeout).await;
+        // Many servers take a second signal for "quit now", so a later agent must not send it again.
+        let mark = self.note("signalled", run);
+        let sent_at = std::fs::metadata(&mark).and_then(|metadata| metadata.modified()).ok();
+        if sent_at.is_none() {
+            self.signal(run, signal.unwrap_or_default()).await;
+            let _ = std::fs::write(mark, "");
+        }
+        let waited = sent_at.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+        tokio::time::sleep(kill_timeout.saturating_sub(waited)).await;
         loop {
             self.signal(run, Signal::Sigkill).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -185,11 +198,14 @@ impl Driver for DockerTask {
 
     async fn clear(&self, run: u64) {
         let (name, folder) = (&self.container(run), &self.handle.dir.task(&self.task.name).logs());
-        let _ = self.ask(|docker| async move { logs::archive(&docker, name, folder, &self.task.logs).await }).await;
+        let start = &self.note("log-start", run);
+        let _ =
+            self.ask(|docker| async move { logs::archive(&docker, name, folder, start, &self.task.logs).await }).await;
         while let Err(refusal) = self.ask(|docker| async move { engine::remove(&docker, name).await }).await {
             self.waiting_for(Some(format!("cannot remove its container: {}", refusal.message)));
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+        let _ = (std::fs::remove_file(start), std::fs::remove_file(self.note("signalled", run)));
     }
 }
 

@@ -69,13 +69,8 @@ fn pinned_cores(handle: &Handle, task: &str) -> Vec<u16> {
 }
 
 fn volumes(handle: &Handle, task: &Task) -> Result<Vec<Bind>, String> {
-    let bind = |folders::Mount { source, destination, read_only }| match source.canonicalize() {
-        Ok(real) if real == source => Ok(Bind { source, destination, read_only }),
-        // A task with a volume further up could have put it there.
-        Ok(_) => Err(format!("cannot mount {source:?}: a link has taken its place since the agent started")),
-        Err(error) => Err(format!("cannot mount {source:?}: {error}")),
-    };
-    let mut binds = folders::volumes(handle, task)?.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?;
+    let bind = |folders::Mount { source, destination, read_only }| Bind { source, destination, read_only };
+    let mut binds: Vec<_> = folders::volumes(handle, task)?.into_iter().map(bind).collect();
     binds.sort_by(|one, other| one.destination.cmp(&other.destination));
     Ok(binds)
 }

@@ -67,6 +67,12 @@ impl<'a> Rules<'a> {
                 Some(Lifecycle { hook: Hook::Prestart | Hook::Poststop, sidecar: false }) if task.leader => {
                     self.report.error(&path.field("leader"), "a leader must run at the same time as the main tasks");
                 }
+                Some(Lifecycle { sidecar: true, .. }) if task.leader => {
+                    self.report.error(
+                        &path.field("leader"),
+                        "a sidecar runs for as long as the main tasks, so it cannot lead them",
+                    );
+                }
                 _ if task.leader && *leader.get_or_insert(index) != index => {
                     let message = format!("a group has at most one leader, and tasks[{}] is one", leader.unwrap_or(0));
                     self.report.error(&path.field("leader"), message);
