@@ -95,8 +95,9 @@ fn certified(folder: &Path, name: &str) -> Arc<ServerConfig> {
     ] {
         run(Command::new("openssl").args(new.split(' ')).args(rest.split(' ')).current_dir(folder), "").ok();
     }
-    let builder = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap();
+    choose_cryptography();
+    let builder = ServerConfig::builder();
+    let builder = builder;
     let certificate = CertificateDer::from_pem_file(folder.join(format!("{name}.pem"))).unwrap();
     let key = PrivateKeyDer::from_pem_file(folder.join(format!("{name}.key"))).unwrap();
     Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
