@@ -8,6 +8,7 @@ use crate::model::{
     Allocation, AllocationPhase, Duration, EvaluationPhase, EventType, Group, Health, RestartWish, Role, Timestamp,
 };
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
+use crate::scheduler::dependencies::in_force;
 use crate::scheduler::next_retry;
 use crate::state::{
     Alloc, Change, Cluster, Context, Current, JobState, NodeState, ObjectKey, Observed, Presence, Record, Slot, SlotId,
@@ -41,32 +42,33 @@ impl Reconciler for RestartTurnLoop {
         let Some(state) = cluster.job(key).filter(|state| has_waiting(state)) else { return Ok(Decision::default()) };
         let decision = Decision::default().again_at(context.now + LOOK_AGAIN);
         let Some(job) = state.current().filter(|_| cluster.frozen_by(state).is_none()) else { return Ok(decision) };
-        let slots = Slots::of(job);
-        let rolls: Vec<Roll<'_>> = rolls(cluster, job, &slots, context.now).collect();
-        let changes = rolls.iter().flat_map(|roll| grant(job, &roll.due, context));
-        let decision = Decision { changes: Change::bundle(&state.unchanged(key), changes), ..decision };
-        Ok(rolls.iter().filter_map(|roll| roll.next_wave).fold(decision, Decision::again_at))
+        let decide = |job: Current<'_>| {
+            let slots = Slots::of(job);
+            let rolls: Vec<Roll<'_>> = rolls(cluster, job, &slots, context.now).collect();
+            let changes = rolls.iter().flat_map(|roll| grant(job, &roll.due, context));
+            (Change::bundle(&state.unchanged(key), changes), rolls.iter().filter_map(|roll| roll.next_wave).min())
+        };
+        let (changes, next_wave) = in_force(job, decide).unwrap_or_default();
+        Ok(next_wave.into_iter().fold(Decision { changes, ..decision }, Decision::again_at))
     }
 }
 
 /// Why some of the job's instances have not been given the turn that they wish for.
-pub(super) fn why_waiting<'a>(
-    cluster: &'a Cluster,
-    job: Current<'a>,
-    slots: &Slots<'a>,
-    now: Timestamp,
-) -> Option<String> {
+pub(super) fn why_waiting(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> Option<String> {
     if !has_waiting(job.state) {
         return None;
     }
-    let roll = rolls(cluster, job, slots, now).find(|roll| roll.left > 0)?;
+    in_force(job, |job| rolls(cluster, job, &Slots::of(job), now).find(|roll| roll.left > 0).map(explain))?
+}
+
+fn explain(roll: Roll<'_>) -> String {
     let why = match (roll.next_wave, roll.out.iter().max_by_key(|(_, outage)| *outage)) {
-        (Some(time), _) => format!("the next wave is due at {time} (update.stagger)"),
+        (Some(time), _) => format!("the next wave is due at {time} (update.{})", pause_between_waves(roll.group).1),
         (None, Some((alloc, outage))) => outage.describe(alloc),
         (None, None) => "one has not been healthy for minHealthyTime yet".into(),
     };
     let waiting = if roll.left == 1 { "1 instance waits".into() } else { format!("{} instances wait", roll.left) };
-    Some(format!("group {}: {waiting} to restart for a changed template: {why}", roll.group.name))
+    format!("group {}: {waiting} to restart for a changed template: {why}", roll.group.name)
 }
 
 fn has_waiting(job: &JobState) -> bool {
@@ -135,7 +137,7 @@ struct Roll<'a> {
     /// How many go on waiting.
     left: usize,
     out: Vec<(&'a Alloc, Outage)>,
-    /// When `stagger` ends, if only that holds them.
+    /// When the pause between waves ends, if only that holds them.
     next_wave: Option<Timestamp>,
 }
 
@@ -146,6 +148,13 @@ fn rolls<'a>(
     now: Timestamp,
 ) -> impl Iterator<Item = Roll<'a>> {
     job.spec().groups.iter().map(move |group| Pace { cluster, job, group }.roll(slots, now))
+}
+
+/// With the field that sets it. A change of `update` rewrites no allocation, so an agent may still judge health by
+/// an older `minHealthyTime`.
+fn pause_between_waves(group: &Group) -> (Duration, &'static str) {
+    let policy = group.update.unwrap_or_default();
+    (policy.stagger, "stagger").max((policy.min_healthy_time, "minHealthyTime"))
 }
 
 struct Pace<'a> {
@@ -173,8 +182,9 @@ impl<'a> Pace<'a> {
         queue.truncate((policy.max_parallel as usize).saturating_sub(out.len()));
         let restarted = holders().filter(|alloc| alloc.spec().restart_turn > 0).filter_map(Alloc::reported);
         let last_wave = restarted.flat_map(|status| status.tasks.values()).filter_map(|task| task.started_at).max();
-        let next_wave = (last_wave.map(|began| began + policy.stagger))
-            .filter(|time| *time > now && policy.stagger != Duration::ZERO && !queue.is_empty());
+        let (pause, _) = pause_between_waves(group);
+        let next_wave = (last_wave.map(|began| began + pause))
+            .filter(|time| *time > now && pause != Duration::ZERO && !queue.is_empty());
         if next_wave.is_some() {
             queue.clear();
         }

@@ -85,3 +85,8 @@ impl Fallback {
         Some(Current { state, job: &self.0, version: state.version(self.0.version)? })
     }
 }
+
+/// Reads the job at the version that is in force. `None` while its first one is held.
+pub(crate) fn in_force<T>(job: Current<'_>, read: impl FnOnce(Current<'_>) -> T) -> Option<T> {
+    if job.is_held() { Fallback::of(job)?.job(job.state).map(read) } else { Some(read(job)) }
+}

@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use super::placer::{Preemptible, Taken};
 use crate::model::{
-    Action, Allocation, AllocationSpec, Cause, Desired, PlanCounts, Reason, Request, Stop, Timestamp, Unplaced,
+    Action, Allocation, AllocationSpec, Cause, Desired, Ledger, LedgerEntry, PlanCounts, Reason, Request, Stop,
+    Timestamp, Unplaced,
 };
-use crate::state::{Alloc, Change, Cluster, Context, JobState, Presence};
+use crate::state::{Alloc, Change, Cluster, Context, Current, JobState, Presence};
+
+/// They share one change, as each rewrites the ledger. The rest wait for the next plan.
+const MOST_ABANDONED: usize = 16;
 
 /// What a step does, for counting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +45,8 @@ pub(super) struct Draft<'a> {
     /// Requests that a step of this plan deletes.
     served: BTreeSet<&'a str>,
     steps: Vec<Change>,
+    /// The stops of work that counts as failed, and the ledger that says so.
+    abandoned: Option<(Vec<Change>, Ledger)>,
     again_at: Option<Timestamp>,
     pub taken: Taken<'a>,
     /// By group, step and reason: how many, and the first one's message.
@@ -59,6 +65,7 @@ impl<'a> Draft<'a> {
             requests: stops.filter_map(|request| Some((request.spec.allocation.as_deref()?, request))).collect(),
             served: BTreeSet::new(),
             steps: Vec::new(),
+            abandoned: None,
             again_at: None,
             taken: Taken::default(),
             tally: BTreeMap::new(),
@@ -66,7 +73,10 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn finish(self) -> (Vec<Change>, Option<Timestamp>) {
+    pub fn finish(mut self) -> (Vec<Change>, Option<Timestamp>) {
+        if let Some((stops, ledger)) = self.abandoned {
+            self.steps.insert(0, stops.into_iter().fold(Change::default().update(ledger), Change::and));
+        }
         (self.steps, self.again_at)
     }
 
@@ -76,8 +86,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn push_counted(&mut self, change: Change, group: &'a str, step: Step, cause: &Cause) {
-        self.tally.entry((group, step, cause.reason)).or_insert_with(|| (0, cause.message.clone())).0 += 1;
+        self.count(group, step, cause);
         self.push(change);
+    }
+
+    fn count(&mut self, group: &'a str, step: Step, cause: &Cause) {
+        self.tally.entry((group, step, cause.reason)).or_insert_with(|| (0, cause.message.clone())).0 += 1;
     }
 
     /// Whether `time` has come. If not, the job is looked at again then.
@@ -106,6 +120,32 @@ impl<'a> Draft<'a> {
         } else {
             self.push_counted(change, &alloc.spec().group, Step::Stop, &cause)
         }
+    }
+
+    /// Stops sysbatch work and records its node as failed. The ledger outlasts the allocation and the node.
+    pub fn abandon(&mut self, job: Current<'_>, alloc: &'a Alloc, cause: Cause) {
+        if self.abandoned.as_ref().is_some_and(|(stops, _)| stops.len() == MOST_ABANDONED) {
+            return;
+        }
+        let (group, version, stop) = (&alloc.spec().group, job.job.version, self.stopping(alloc, &cause));
+        if !alloc.has_ended() {
+            self.count(group, Step::Stop, &cause);
+        }
+        let (stops, ledger) =
+            self.abandoned.get_or_insert_with(|| (Vec::new(), JobState::ledger_to_edit(Some(job.state), job.job)));
+        stops.push(stop);
+        let is_its_entry = |entry: &LedgerEntry| entry.group == *group && entry.version == version && !entry.succeeded;
+        if !ledger.entries.iter().any(is_its_entry) {
+            ledger.entries.push(LedgerEntry { group: group.clone(), version, ..LedgerEntry::default() });
+        }
+        for entry in ledger.entries.iter_mut().filter(|entry| entry.group == *group) {
+            if is_its_entry(entry) {
+                entry.nodes.insert(alloc.node().to_owned());
+            } else {
+                entry.nodes.remove(alloc.node());
+            }
+        }
+        ledger.entries.retain(|entry| !entry.nodes.is_empty());
     }
 
     /// The change that asks `alloc` to stop, for the caller to add to a step.

@@ -73,7 +73,14 @@ impl<'a> GroupView<'a> {
             && self.job_type() == JobType::Sysbatch;
         let open =
             self.cluster.nodes().iter().filter(|(name, node)| !is_over && self.filter.admits(name, node).is_ok());
-        let held = self.slots.in_group(&self.group.name).filter(|(_, slot)| slot.primary.is_some());
+        // What an earlier version left on a node gives this one no claim there.
+        let is_spent = |primary: &Alloc| {
+            self.job_type() == JobType::Sysbatch
+                && primary.has_ended()
+                && !self.outcome_stands(primary.version(), has_completed(self.job, primary))
+        };
+        let held =
+            self.slots.in_group(&self.group.name).filter(|(_, slot)| slot.primary.is_some_and(|it| !is_spent(it)));
         let entries = self.job.state.own_ledger().into_iter().flat_map(|ledger| &ledger.entries);
         let recorded = entries.filter(|entry| entry.group == self.group.name).flat_map(|entry| &entry.nodes);
         let mut wanted: Vec<SlotId<'a>> = (open.map(|(name, _)| SlotId::Node(name)).filter(may_fill))
@@ -88,16 +95,24 @@ impl<'a> GroupView<'a> {
     /// Whether a rollout waits for this slot. A system job's instance on a node that takes nothing
     /// new stays as it is, and catches up when the node is open again. One whose node has only just
     /// gone silent is waited for, or a short outage would pass a version that nothing has tried.
-    pub(super) fn takes_part(&self, id: SlotId<'_>) -> bool {
+    /// So is one whose node lacks what this version needs, for the same reason.
+    pub(super) fn takes_part(&self, id: SlotId<'a>) -> bool {
         match id {
             SlotId::Index(_) => true,
             SlotId::Node(name) => self.cluster.node(name).is_some_and(|node| match self.filter.admits(name, node) {
                 Err(Obstacle::Closed(_)) if node.presence() == Presence::Silent => {
                     node.record.as_ref().is_some_and(|record| record.spec == NodeSpec::default())
                 }
-                verdict => verdict.is_ok(),
+                Err(obstacle) => obstacle.is_lack() && self.slot(id).primary.is_some(),
+                Ok(_) => true,
             }),
         }
+    }
+
+    /// Why nothing new of the current version may be placed on the node, if so.
+    pub(super) fn obstacle_on(&self, name: &str) -> Option<Obstacle<'a>> {
+        let node = self.cluster.node(name);
+        node.map_or(Some(Obstacle::Closed("a missing lease")), |node| self.filter.admits(name, node).err())
     }
 
     pub(super) fn standing(&self, alloc: &Alloc) -> Standing {

@@ -6,7 +6,7 @@ use super::placer::Preemptible;
 use super::plan;
 use crate::model::{
     AllocationPhase, AllocationReport, AllocationStatus, ApplyOutcome, Deployment, Duration, EvaluationPhase, Health,
-    JobSpec, JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
+    Impact, JobSpec, JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
 };
 use crate::state::edit::{Edit, Head};
 use crate::state::{
@@ -59,6 +59,10 @@ impl Rehearsal {
             preview.changes = diff_metadata(&before.job.metadata, &edit.job.metadata);
             if let Some((old, new)) = before.spec().zip(self.head().and_then(|head| head.spec())) {
                 preview.changes.extend(diff(&old, &new));
+                if new.is_parent() && preview.changes.iter().any(|change| change.impact != Impact::NoEffect) {
+                    preview.changes.iter_mut().for_each(|change| change.impact = Impact::NoEffect);
+                    preview.notes.push("later runs get the change, and those that exist keep their spec".into());
+                }
             }
         }
         if edit.job.version != current_version {

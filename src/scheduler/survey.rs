@@ -68,6 +68,13 @@ pub(crate) fn survey(view: &GroupView<'_>) -> Survey {
         for alloc in slot.primary.into_iter().chain(slot.canary).filter(|alloc| !has_completed(view.job, alloc)) {
             note_trouble(&mut survey, view, alloc);
         }
+        if let (SlotId::Node(node), None, Some(false)) = (id, slot.primary, view.recorded_outcome(id)) {
+            survey.note(Trouble::Failed, || {
+                let stop = slot.predecessor.and_then(|last| last.spec().stop.as_ref());
+                let why = stop.map(|stop| format!(": it was cut short, as {}", stop.cause.message));
+                format!("group {} failed on node {node}{}", view.group.name, why.unwrap_or_default())
+            });
+        }
     }
     let is_stopping =
         |alloc: &&Alloc| alloc.spec().group == view.group.name && !alloc.holds_slot() && !alloc.has_ended();
@@ -130,9 +137,13 @@ fn measure_rollout(survey: &mut Survey, view: &GroupView<'_>, slot: Slot<'_>) {
 fn note_trouble(survey: &mut Survey, view: &GroupView<'_>, alloc: &Alloc) {
     let has_message = alloc.reported().is_some_and(|status| !status.message.is_empty());
     if alloc.has_ended() {
-        survey.note(Trouble::Failed, || match next_retry(alloc, &view.group.reschedule) {
-            Some((at, _)) => quote(alloc, &format!("failed, and is due to be replaced at {at}")),
-            None => quote(alloc, "failed, and has no reschedule left"),
+        let obstacle = view.job_type().runs_on_every_node().then(|| view.obstacle_on(alloc.node())).flatten();
+        survey.note(Trouble::Failed, || match (next_retry(alloc, &view.group.reschedule), obstacle) {
+            (Some(_), Some(why)) => {
+                quote(alloc, &format!("failed, and waits for its node, which is ruled out by {why}"))
+            }
+            (Some((at, _)), None) => quote(alloc, &format!("failed, and is due to be replaced at {at}")),
+            (None, _) => quote(alloc, "failed, and has no reschedule left"),
         });
     } else if view.presence(alloc) != Presence::Connected {
         survey.note(Trouble::NodeSilent, || format!("{} is on a node that does not answer", alloc.label()));

@@ -9,7 +9,7 @@ use super::blueprint::{CRASHES, MODE, SICK, Themes};
 use super::world::{Author, World, pick};
 use crate::model::{
     Allocation, AllocationPhase, AllocationReport, AllocationStatus, Bytes, Cpu, Desired, DriverStatus, Health,
-    JobVersion, NodeInfo, NodeLease, ObjectMeta, Resources, RestartWish, Timestamp,
+    JobVersion, NodeInfo, NodeLease, ObjectMeta, Resources, RestartWish, Service, Timestamp,
 };
 use crate::state::{Change, Cluster, Key, Record, Table};
 
@@ -44,6 +44,7 @@ impl Task {
         let is_unhealthy = phase == AllocationPhase::Failed && !self.is_batch();
         self.status.health = if is_unhealthy { Health::Unhealthy } else { Health::Pending };
         (self.status.phase, self.status.finished_at) = (phase, Some(now));
+        self.status.ready_services.clear();
     }
 
     /// Has a service of that job wish for a restart, unless it does already.
@@ -59,6 +60,10 @@ impl Task {
     fn due_restart(&self) -> Option<u64> {
         let number = self.status.restart_wish.as_ref()?.number;
         (number > self.restarts && number <= self.allocation.spec.restart_turn).then_some(number)
+    }
+
+    pub fn services(&self) -> &[Service] {
+        &self.version.spec.job.group(&self.allocation.spec.group).unwrap().services
     }
 
     fn mode(&self) -> &str {
@@ -140,6 +145,9 @@ impl Agent {
                 task.end(AllocationPhase::Failed, now);
             } else if let Some(number) = task.due_restart() {
                 (task.restarts, task.started_at, task.status.health) = (number, now, Health::Pending);
+                task.status.ready_services.clear();
+            } else if task.status.ready_services.len() < task.services().len() && task.mode() != SICK {
+                task.status.ready_services = task.services().iter().map(|service| service.name.clone()).collect();
             } else if let Some((_, verdict)) = task.next_verdict().filter(|(due, _)| *due <= now) {
                 task.status.health = verdict;
                 task.status.restart_wish.take_if(|wish| verdict == Health::Healthy && wish.number <= task.restarts);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::discovery::check_ready_instances;
 use super::history::History;
 use super::launches::Launches;
 use super::placeable::{check_placement, check_preemption};
@@ -48,6 +49,7 @@ impl Witness {
         if let Some(finding) = audit(cluster).into_iter().find(|finding| !finding.once_settled) {
             violated(&finding.invariant, finding.message);
         }
+        check_ready_instances(cluster);
         self.turns.forget_the_finished(cluster);
         for observed in commit {
             if matches!(observed.table, Table::Allocation | Table::Report) {
@@ -123,7 +125,7 @@ impl Witness {
             self.launches.check_start(job, new, history);
         }
         if old.spec().restart_turn != new.spec().restart_turn {
-            self.turns.check_grant(job.state.current().unwrap(), new, history);
+            self.turns.check_grant(job, new, history);
         }
 
         let job_type = job.spec().job_type;
@@ -192,7 +194,10 @@ fn written_by_loops(cluster: &Cluster, observed: &Observed) {
         (Some(Record::Job(old)), Some(_)) => match state.and_then(JobState::current).unwrap() {
             run if run.spec().launch.is_some() => {
                 let parent = cluster.parent_of(run).and_then(JobState::current);
-                let follows_it = run.spec().stopped && parent.is_some_and(|parent| parent.spec().stopped);
+                let waited_in_vain = |parent: Current<'_>| {
+                    parent.spec().depends_on != run.spec().depends_on && run.state.own_allocations().next().is_none()
+                };
+                let follows_it = run.spec().stopped && parent.is_some_and(|it| it.spec().stopped || waited_in_vain(it));
                 ensure!(follows_it, NEVER_LOST, "a loop rewrote the run {}", old.metadata.name);
             }
             job => check_revert(old, job),

@@ -11,6 +11,8 @@ pub(super) const MODE: &str = "MODE";
 /// It runs and never turns healthy.
 pub(super) const SICK: &str = "sick";
 pub(super) const CRASHES: &str = "crashes";
+/// What the first group of every service and system job serves.
+pub(super) const SERVICE: &str = "front";
 const SOUND: [&str; 3] = ["red", "green", "blue"];
 
 /// What a run has beyond plain jobs. Each makes the other events rarer, so most runs leave some out.
@@ -51,7 +53,10 @@ impl Blueprint {
             let condition = if earlier.job_type.runs_to_completion() { "complete" } else { "healthy" };
             json!([{"job": earlier.name, "condition": condition}])
         });
-        let groups = [group("g"), group("h")];
+        let mut groups = [group("g"), group("h")];
+        if !job_type.runs_to_completion() {
+            groups[0]["services"] = json!([{"name": SERVICE}]);
+        }
         let mut blueprint =
             Self { name, job_type, is_large, themes, fields, dependency, groups, has_second_group: rng.u8(..4) == 0 };
         for group in 0..2 {

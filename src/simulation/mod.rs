@@ -4,6 +4,7 @@
 mod agent;
 mod always;
 mod blueprint;
+mod discovery;
 mod etcd;
 mod history;
 mod launches;

@@ -2,6 +2,7 @@
 
 use super::agent::Task;
 use super::always::is_same_work;
+use super::discovery::check_listing;
 use super::history::describe;
 use super::placeable::Shape;
 use super::turns::check_wishes;
@@ -88,6 +89,7 @@ impl World {
         let request = cluster.scan(Table::Request, "").next();
         ensure!(request.is_none(), "every request is served", "{request:?}");
         self.check_nodes();
+        check_listing(cluster, &self.agents, &mut self.history);
         for job in cluster.jobs().values().filter_map(JobState::current) {
             let name = &job.job.metadata.name;
             let open = job.state.own_deployments().find(|rollout| !rollout.status.phase.is_terminal());
@@ -97,6 +99,8 @@ impl World {
             if job.is_held() {
                 let has_reason = !unmet(cluster, "default", job.spec()).is_empty();
                 ensure!(has_reason, "a job waits only for what is not met", "job {name} is held");
+                let in_force = job.cleared_version().into_iter().flat_map(|version| &version.spec.job.groups);
+                in_force.for_each(|group| check_wishes(cluster, job, group));
                 continue;
             }
             for alloc in job.state.own_allocations().filter(|alloc| alloc.should_run()) {

@@ -133,6 +133,24 @@ fn batch_work_and_a_parents_runs_wait_for_a_healthy_service_and_say_why() {
 }
 
 #[test]
+fn correcting_a_periodic_jobs_dependency_stops_the_run_that_holds_up_its_schedule() {
+    let cluster = Cluster::start(1);
+    let nightly = |needed| {
+        let script = format!("echo $ORCH_JOB_NAME >> '{}/ran'", cluster.dir().display());
+        let mut parent = after(job("nightly", "batch", 1, &script), needed, "healthy");
+        parent["spec"]["periodic"] = json!({"schedules": ["* * * * * *"], "noOverlap": true});
+        parent
+    };
+    cluster.apply(json!([cluster.web(1, 1), nightly("wbe")]));
+    let held = wait_some("a run", || runs(&cluster, "nightly").pop());
+    wait_message(&cluster, "nightly", &format!("skipped while its run {held} waits"));
+    cluster.apply(nightly("web"));
+    wait_for("a later run", || !lines(&cluster, "ran").is_empty());
+    assert!(!lines(&cluster, "ran").contains(&held));
+    assert!(cluster.orchctl(&format!("describe job {held}")).ok().contains("DependenciesChanged"));
+}
+
+#[test]
 fn a_cycle_is_refused_with_its_path_also_when_applies_race_and_for_undo() {
     let cluster = Cluster::start(0);
     let alone = |name: &str| job(name, "service", 1, SLEEP);

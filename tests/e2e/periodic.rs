@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use orch::model::{Event, Job, PARENT_LABEL};
+use orch::model::{Event, Job, PARENT_LABEL, Timestamp};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -77,6 +77,11 @@ fn each_scheduled_time_runs_once_across_leaders_and_gc_and_a_purge_leaves_nothin
     {
         assert!(page.contains(text), "{text}: {page}");
     }
+
+    let mut changed = report(true);
+    group(&mut changed)["tasks"][0]["env"] = json!({"FORMAT": "pdf"});
+    let diff = cluster.orchctl_with("diff -f -", changed).stdout;
+    assert!(diff.contains("FORMAT") && diff.contains("later runs get") && !diff.contains("replace"), "{diff}");
 
     cluster.orchctl("delete job report").ok();
     wait_for("every trace to go", || !json!(cluster.etcd.entries("")).to_string().contains("report-"));
@@ -168,4 +173,76 @@ fn sysbatch_reaches_a_node_that_joins_until_it_is_over_and_each_periodic_run_rea
     let on_every_node = |run: String| [1, 2, 3].map(|node| format!("{run} node-{node}"));
     assert_eq!(swept, runs(&cluster, "sweep").into_iter().flat_map(on_every_node).collect::<Vec<_>>());
     assert_eq!(lines(&cluster, "once"), ["node-1", "node-2"]);
+}
+
+#[test]
+fn of_the_times_that_pass_without_a_controller_only_the_latest_is_made_up_for() {
+    let cluster = Cluster::start(1);
+    let script = format!("echo $ORCH_JOB_NAME >> '{}/ran'", cluster.dir().display());
+    let report = |suspended| {
+        periodic(job("report", "batch", 1, &script), json!({"schedules": [EVERY_SECOND], "suspended": suspended}))
+    };
+    cluster.apply(report(false));
+    wait_for("a run", || !lines(&cluster, "ran").is_empty());
+    cluster.controller().kill();
+    // The outage itself, which a slow machine only makes longer.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    cluster.controller().start();
+
+    let missed = |Event { spec, .. }: Event| {
+        let times = spec.message.split(' ').filter_map(|word| word.parse::<Timestamp>().ok());
+        let [first, latest] = times.map(|time| time.unix_millis() / 1000).collect::<Vec<_>>().try_into().ok()?;
+        (spec.reason == "RunsMissed" && latest >= first + 3).then_some(first..=latest)
+    };
+    let outage = wait_some("the event", || cluster.list().into_iter().find_map(missed));
+    cluster.roll_out(&report(true));
+    wait_for("every run to end", || cluster.job("report")["status"]["runs"]["active"] == 0);
+    cluster.assert_settles();
+    let ran = lines(&cluster, "ran");
+    let times = ran.iter().map(|name| name.rsplit('-').next().unwrap().parse().unwrap());
+    assert_eq!(times.filter(|time| outage.contains(time)).collect::<Vec<_>>(), [*outage.end()]);
+}
+
+#[test]
+fn sysbatch_work_that_is_cut_short_fails_for_good_and_a_rerun_leaves_closed_nodes_out() {
+    let cluster = Cluster::start(3);
+    let dir = cluster.dir().display();
+    let script =
+        format!("until test -e {dir}/go-$ORCH_NODE_NAME; do sleep 0.1; done; echo $ORCH_NODE_NAME >> {dir}/done");
+    let finish = |node: &str| fs::write(cluster.dir().join(format!("go-{node}")), "").unwrap();
+    let wait_ending = |version: u64, complete: u32, failed: u32| {
+        let is_over = |status: &Value| status["phase"] == "Dead" && status["observedGeneration"] == version;
+        wait_for("the job to end", || is_over(&cluster.job("patch")["status"]));
+        cluster.assert_settles();
+        let status = cluster.job("patch")["status"].take();
+        let counts = ["desired", "complete", "failed"].map(|name| status["groups"]["main"][name].as_u64().unwrap_or(0));
+        assert_eq!(counts, [complete + failed, complete, failed].map(u64::from), "{status}");
+        status["message"].as_str().unwrap_or_default().to_owned()
+    };
+    let mut next = job("next", "batch", 1, "true");
+    next["spec"]["dependsOn"] = json!([{"job": "patch", "condition": "complete"}]);
+    cluster.apply(json!([job("patch", "sysbatch", 0, &script), next]));
+    cluster.wait_running("patch", 3);
+    finish("node-1");
+    cluster.orchctl("drain node-2 --deadline 1s").ok();
+    cluster.agent("node-3").kill_machine();
+    cluster.expire("node-3");
+    assert!(wait_ending(1, 1, 2).contains("failed on node node-2: it was cut short, as node node-2 is draining"));
+
+    cluster.orchctl("gc").ok();
+    cluster.orchctl("uncordon node-2").ok();
+    assert!(wait_ending(1, 1, 2).contains("failed on node node-2"));
+    assert!(cluster.allocations("patch").is_empty() && cluster.allocations("next").is_empty());
+
+    finish("node-2");
+    cluster.orchctl("rollout restart job/patch").ok();
+    wait_ending(2, 2, 0);
+    cluster.orchctl("cordon node-1").ok();
+    cluster.orchctl("rollout restart job/patch").ok();
+    wait_ending(3, 1, 0);
+    cluster.orchctl("uncordon node-1").ok();
+    wait_ending(3, 1, 0);
+    let mut done = lines(&cluster, "done");
+    done.sort();
+    assert_eq!(done, ["node-1", "node-1", "node-2", "node-2"]);
 }

@@ -187,3 +187,40 @@ fn devices_cores_and_what_is_not_reserved_are_given_out_once() {
     }
     cluster.assert_settles();
 }
+
+#[test]
+fn describe_shows_what_a_job_asks_for_and_nothing_that_is_not_set() {
+    let cluster = Cluster::start(0);
+    cluster.apply(small("plain", 1, json!({})));
+    assert!(!cluster.orchctl("describe job plain").ok().contains("Settings:"));
+
+    let fields = json!({
+        "affinities": [{"attribute": "meta.rack", "value": "a", "weight": -20}],
+        "spreads": [{"attribute": "node.datacenter", "targets": [{"value": "dc1", "percent": 70}]}],
+        "timeLimit": "1h",
+        "ports": [{"name": "http"}],
+        "services": [{"name": "progress", "port": "http", "tags": ["x", "y"]}],
+        "volumes": [{"name": "v", "source": "data", "readOnly": true}],
+    });
+    let resources = json!({"cores": 2, "memory": "32Mi", "memoryMax": "64Mi", "devices": {"gpu": 1}});
+    let mut rich = with_resources(with_group(job("rich", "batch", 1, SLEEP), fields), resources);
+    let template = json!({"data": "text", "destination": "secrets/db"});
+    set(&mut group(&mut rich)["tasks"][0], json!({"secrets": ["db"], "templates": [template]}));
+    cluster.apply(with_spec(rich, json!({"constraints": [{"attribute": "node.class", "value": "spot"}]})));
+    let page = cluster.orchctl("describe job rich").ok();
+    let section = page.lines().skip_while(|line| *line != "Settings:").skip(2).take_while(|line| !line.is_empty());
+    let rows: Vec<String> = section.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let expected = [
+        "job constraint node.class = spot",
+        "group main affinity meta.rack = a, weight -20",
+        "group main spread node.datacenter, dc1 70%, weight 50",
+        "group main timeLimit 1h",
+        "group main service progress, port http, tags x,y",
+        "group main volume v, from data, read-only",
+        "task main/main cores 2",
+        "task main/main devices gpu=1",
+        "task main/main memoryMax 64Mi",
+        "task main/main secrets db",
+    ];
+    assert_eq!(rows, expected, "{page}");
+}

@@ -98,3 +98,22 @@ fn a_constrained_system_job_differs_neither_from_its_file_nor_from_its_export() 
     assert_eq!((cluster.etcd.revision(), cluster.pids("web")), (revision, pids));
     assert_eq!((cluster.list::<JobVersion>().len(), cluster.hosts("web")), (1, vec!["node-1".to_owned()]));
 }
+
+#[test]
+fn a_version_that_the_nodes_cannot_run_blocks_says_why_and_fails() {
+    let cluster = Cluster::start(2);
+    cluster.roll_out(&cluster.system_web(1));
+    let pids = cluster.pids("web");
+    let misspelt = with_group(cluster.system_web(2), json!({"volumes": [{"name": "v", "source": "dtaa"}]}));
+    let why = "a missing host volume dtaa ruled out 2 of 2 nodes";
+    assert!(cluster.orchctl_with("diff -f -", &misspelt).stdout.contains(why));
+    cluster.apply(&misspelt);
+    wait_for("the rollout to say why it waits", || cluster.rollout(2).message.contains(why));
+
+    let deadlines = json!({"healthyDeadline": "1s", "progressDeadline": "3s"});
+    cluster.apply(with_update(misspelt, deadlines));
+    let failed = cluster.wait_rollout(3, DeploymentPhase::Failed);
+    assert!(failed.message.contains(why), "{failed:?}");
+    cluster.assert_settles();
+    assert_eq!((cluster.pids("web"), cluster.job("web")["status"]["stableVersion"].take()), (pids, json!(1)));
+}

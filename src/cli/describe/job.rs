@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Page;
+use super::{Page, settings};
 use crate::cli::columns::{Columns, job_state};
 use crate::cli::node::has_ended;
 use crate::cli::session::{Session, namespace_flag};
@@ -78,6 +78,7 @@ pub(super) async fn job(session: &Session, name: &str) -> Result<Page> {
         })
     });
     page.section("Tasks", "GROUP NAME DRIVER CPU MEMORY RUNS", tasks);
+    page.section("Settings", "OF FIELD VALUE", spec.iter().flat_map(settings::rows));
     let conditions = status.conditions.iter().map(|condition| {
         row![condition.condition_type, condition.status, text::age(condition.last_transition_time), condition.reason]
     });

@@ -4,6 +4,7 @@ mod allocation;
 mod job;
 mod node;
 mod secret;
+mod settings;
 
 use std::fmt::Display;
 

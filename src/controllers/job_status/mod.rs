@@ -171,7 +171,7 @@ fn status_of_groups(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> JobS
 
     JobStatus {
         phase,
-        message: deepest_cause(job, restart_turns::why_waiting(cluster, job, &slots, now), &surveys),
+        message: deepest_cause(job, restart_turns::why_waiting(cluster, job, now), &surveys),
         groups: views
             .iter()
             .zip(&surveys)

@@ -22,6 +22,10 @@ pub(super) fn status_of_parent(cluster: &Cluster, parent: Current<'_>) -> JobSta
     let last_ended = cluster.runs_of(parent).filter(|run| run.ending().is_some()).max_by_key(launched_at);
     let last_failed = last_ended.filter(|run| !spec.stopped && matches!(run.ending(), Some((Ending::Failed, _))));
     let mut message = last_failed.map(|run| format!("its run {} failed", run.job.metadata.name)).unwrap_or_default();
+    let waits = |run: &Current<'_>| run.status().is_some_and(|status| !status.waiting_for.is_empty());
+    if let Some(held) = cluster.runs_of(parent).find(waits).filter(|_| spec.periodic.is_some()) {
+        message = format!("scheduled times are skipped while its run {} waits", held.job.metadata.name);
+    }
     match spec.periodic.as_ref().filter(|periodic| !periodic.suspended && !spec.stopped).map(Schedule::of) {
         Some(Ok(schedule)) => match schedule.next_after(parent.scheduled_through()) {
             None => message = "it will never run: daylight saving skips every time in its schedule".into(),

@@ -1,4 +1,4 @@
-//! Launches the runs of periodic jobs, and stops the runs of any parent that is stopped.
+//! Launches the runs of periodic jobs, and stops the runs that their parent no longer wants.
 
 #[cfg(test)]
 mod tests;
@@ -39,7 +39,7 @@ impl Reconciler for PeriodicLoop {
         let Some(job) = job.filter(|job| !job.spec().stopped) else { return Ok(Decision::default()) };
         match &job.spec().periodic {
             Some(periodic) if !periodic.suspended => follow_schedule(cluster, job, periodic, context),
-            _ => stop_with_parent(cluster, job, context),
+            _ => stop_if_unwanted(cluster, job, context),
         }
     }
 }
@@ -99,15 +99,26 @@ fn reason_to_skip(
     is_taken(cluster, run).then(|| format!("another job has the name {}", run.name))
 }
 
-fn stop_with_parent(cluster: &Cluster, run: Current<'_>, context: &Context) -> Outcome {
+fn stop_if_unwanted(cluster: &Cluster, run: Current<'_>, context: &Context) -> Outcome {
     let parent = cluster.parent_of(run).and_then(JobState::current);
-    let stopped = parent.filter(|parent| parent.spec().stopped && parent.has_launched(run.spec()));
-    let Some((parent, head)) = stopped.filter(|_| has_work_left(cluster, run, context.now)).zip(run.state.head())
-    else {
+    let Some(parent) = parent.filter(|parent| parent.has_launched(run.spec())) else { return Ok(Decision::default()) };
+    let name = &parent.job.metadata.name;
+    // It holds up the schedule, and what it waits for may never come. One that somebody has edited is theirs.
+    let waits_in_vain = parent.spec().periodic.is_some()
+        && run.job.version == 1
+        && run.is_held()
+        && run.spec().depends_on != parent.spec().depends_on;
+    let (reason, message) = if parent.spec().stopped {
+        ("ParentStopped", format!("job {name} was stopped, and its runs with it"))
+    } else if waits_in_vain {
+        ("DependenciesChanged", format!("it had not started, and job {name} has another dependsOn now"))
+    } else {
         return Ok(Decision::default());
     };
-    let message = format!("job {} was stopped, and its runs with it", parent.job.metadata.name);
-    let event = context.event(&run.job.metadata, EventType::Normal, "ParentStopped", message);
+    let Some(head) = run.state.head().filter(|_| has_work_left(cluster, run, context.now)) else {
+        return Ok(Decision::default());
+    };
+    let event = context.event(&run.job.metadata, EventType::Normal, reason, message);
     let stop = head.stop(context).map_err(|status| status.message)?;
     Ok(Decision::default().with(stop.change.relying_on(parent.job).put(event)))
 }

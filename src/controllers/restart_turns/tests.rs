@@ -83,7 +83,7 @@ impl Rig {
     fn assert_waits(&mut self, why: &str) {
         assert_eq!(self.turns(), [0; 0]);
         let job = self.cluster.job(&self.key).unwrap().current().unwrap();
-        let message = why_waiting(&self.cluster, job, &Slots::of(job), NOW).unwrap();
+        let message = why_waiting(&self.cluster, job, NOW).unwrap();
         assert!(message.contains(why), "{message}");
     }
 }
@@ -142,17 +142,37 @@ fn a_silent_node_holds_the_roll_only_until_it_is_down() {
 }
 
 #[test]
-fn stagger_parts_the_waves() {
-    let mut rig = Rig::new("service", 2, json!({"stagger": "30s"}));
-    assert_eq!(rig.turns(), [0]);
-    let task = TaskStatus { started_at: Some(NOW), ..TaskStatus::default() };
-    rig.report(0, Health::Healthy, None, |status| status.tasks = [("t".into(), task)].into());
-    rig.assert_waits("update.stagger");
-    assert_eq!(rig.turns_at(NOW + Duration::from_secs(30)), [1]);
+fn stagger_or_min_healthy_time_parts_the_waves() {
+    for field in ["stagger", "minHealthyTime"] {
+        let mut rig = Rig::new("service", 2, json!({field: "30s"}));
+        assert_eq!(rig.turns(), [0]);
+        let task = TaskStatus { started_at: Some(NOW), ..TaskStatus::default() };
+        rig.report(0, Health::Healthy, None, |status| status.tasks = [("t".into(), task)].into());
+        rig.assert_waits(&format!("update.{field}"));
+        assert_eq!(rig.turns_at(NOW + Duration::from_secs(30)), [1]);
+    }
 }
 
 #[test]
 fn a_large_wave_makes_few_events() {
     let mut rig = Rig::new("service", 200, json!({"maxParallel": 200}));
     assert_eq!((rig.turns().len(), rig.events), (200, MOST_EVENTS));
+}
+
+#[test]
+fn a_version_that_waits_for_its_dependencies_does_not_set_the_pace() {
+    for name in ["g", "renamed"] {
+        let mut rig = Rig::new("service", 3, json!({"maxParallel": 1}));
+        let group = json!({"name": name, "count": 3, "tasks": [{"name": "t", "process": {"command": "true"}}]});
+        let needs = json!([{"job": "db", "condition": "healthy"}]);
+        let spec = json!({"update": {"maxParallel": 3}, "dependsOn": needs, "groups": [group]});
+        let first = rig.cluster.job(&rig.key).unwrap().current().unwrap();
+        let (mut job, mut version) = (StoredJob::clone(first.job), JobVersion::clone(first.version));
+        (job.version, version.spec.job_ref.version, version.metadata.name) = (2, 2, "web.v2".into());
+        version.spec.job = JobSpec::decode(&spec).unwrap();
+        rig.put(version);
+        rig.put(job);
+        assert_eq!(rig.turns(), [0]);
+        rig.assert_waits("group g: 2 instances wait to restart");
+    }
 }

@@ -37,6 +37,12 @@ pub(super) enum Obstacle<'a> {
 }
 
 impl Obstacle<'_> {
+    /// Whether the node is meant for the group and open, but its agent does not offer what the group needs.
+    pub fn is_lack(self) -> bool {
+        use Obstacle::*;
+        matches!(self, Driver(_) | Ability(..) | Volume(_) | ReadOnlyVolume(_) | FewCores | FewDevices(_))
+    }
+
     /// Whether an obstacle with this text comes and goes with the node's load.
     pub fn describes_load(text: &str) -> bool {
         text.starts_with("insufficient ") || text.starts_with("port ")

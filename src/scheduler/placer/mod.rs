@@ -112,6 +112,14 @@ impl<'a> Placer<'a> {
         self.candidate(name).is_some()
     }
 
+    /// Says whether the node lacks something that the group needs, and if so counts that for [`Self::explain`].
+    pub fn count_lack(&mut self, name: &str) -> bool {
+        let obstacle = self.cluster.node(name).and_then(|node| self.filter.admits(name, node).err());
+        let Some(lack) = obstacle.filter(|obstacle| obstacle.is_lack()) else { return false };
+        *self.ruled_out.entry(lack).or_default() += 1;
+        true
+    }
+
     /// Finds room and adds it to `taken`. `salt` spreads the choice of dynamic ports.
     pub fn place(&mut self, ask: Ask<'a>, salt: &str, taken: &mut Taken<'a>) -> Option<Placement<'a>> {
         let ask = Ask { freeing: ask.freeing.filter(|alloc| alloc.should_run()), ..ask };

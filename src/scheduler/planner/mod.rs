@@ -149,9 +149,13 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
     /// Stops `need.follows` whether or not its successor fits.
     pub fn evict(&mut self, need: Need<'a>) {
         let (old, cause) = (need.follows, need.cause.clone());
-        if let (false, Some(old)) = (self.replace_if_room(need), old) {
-            self.draft.stop(old, cause);
-        }
+        let (false, Some(old)) = (self.replace_if_room(need), old) else { return };
+        let view = self.view;
+        // No other node can do this one's work, so the job must not pass for complete without it.
+        let is_left_undone = view.job_type() == JobType::Sysbatch
+            && view.obstacle_on(old.node()).is_some()
+            && view.standing(old) != Standing::Outdated;
+        if is_left_undone { self.draft.abandon(view.job, old, cause) } else { self.draft.stop(old, cause) }
     }
 
     /// The change that creates the allocation, or `None` with the failure counted.
@@ -166,9 +170,11 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         let index = match need.slot {
             SlotId::Index(index) => index,
             SlotId::Node(node) if placer.admits(node) => 0,
-            // A system job has no slot on a node that does not qualify, so nothing is missing.
-            SlotId::Node(_) => {
-                let is_new = view.slot(need.slot).primary.is_none() && !Arc::ptr_eq(version, view.job.version);
+            // A system job gets no new slot on a node that does not qualify, so only a successor can be missing.
+            SlotId::Node(node) => {
+                let is_empty = view.slot(need.slot).primary.is_none();
+                *failures += u32::from(!is_empty && placer.count_lack(node));
+                let is_new = is_empty && !Arc::ptr_eq(version, view.job.version);
                 self.newly_admitted.extend(is_new.then_some(need.slot));
                 return None;
             }
