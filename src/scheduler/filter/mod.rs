@@ -10,7 +10,7 @@ use std::fmt;
 pub(super) use condition::Condition;
 pub(super) use distinct::Limit;
 
-use crate::model::{ALL_POOLS, Constraint, Group, JobSpec, NodeInfo, Volume};
+use crate::model::{ALL_POOLS, Constraint, Group, JobSpec, NodeInfo, Operator, Volume};
 use crate::state::{Alloc, Cluster, Current, NodeState, Slots};
 
 /// The first thing that rules a node out.
@@ -120,6 +120,11 @@ impl<'a> Filter<'a> {
             limits: Limit::all(job, group),
             surplus: OnceCell::new(),
         }
+    }
+
+    /// Whether it has a `distinctProperty`, which needs the attributes of the nodes that the job is on.
+    pub fn limits_a_property(&self) -> bool {
+        self.limits.iter().any(|limit| limit.constraint.operator == Operator::DistinctProperty)
     }
 
     /// Why an instance does not belong where it is, if so. The filter must be of the job's current version.

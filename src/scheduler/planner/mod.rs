@@ -11,7 +11,7 @@ use super::has_completed;
 use super::placer::{Ask, Placer};
 use super::rollout::Gate;
 use crate::model::{Allocation, AllocationSpec, Cause, JobType, JobVersion, Reason, Retries, Role, Timestamp};
-use crate::state::{Alloc, Change, Slot, SlotId};
+use crate::state::{Alloc, Change, Presence, Slot, SlotId};
 
 pub(super) struct GroupPlanner<'a, 'd> {
     pub view: &'a GroupView<'a>,
@@ -26,6 +26,8 @@ pub(super) struct GroupPlanner<'a, 'd> {
     pub newly_admitted: Vec<SlotId<'a>>,
     /// Slots in which this plan has taken a step.
     pub touched: BTreeSet<SlotId<'a>>,
+    /// Instances on deleted nodes, which a `distinctProperty` cannot count.
+    uncounted: Vec<&'a Alloc>,
     /// By version, with how many instances each has failed to place.
     placers: BTreeMap<u64, (Placer<'a>, u32)>,
 }
@@ -60,7 +62,10 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
     pub fn new(view: &'a GroupView<'a>, gate: Gate, draft: &'d mut Draft<'a>) -> Self {
         let wanted = view.wanted_slots();
         let gate = Gate { canaries: gate.canaries.min(wanted.len()), ..gate };
+        let limited = view.filter.limits_a_property().then(|| view.job.state.own_allocations()).into_iter().flatten();
+        let uncounted = limited.filter(|alloc| alloc.should_run() && view.presence(alloc) == Presence::Gone).collect();
         Self {
+            uncounted,
             view,
             gate,
             draft,
@@ -158,9 +163,14 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         if is_left_undone { self.draft.abandon(view.job, old, cause) } else { self.draft.stop(old, cause) }
     }
 
-    /// The change that creates the allocation, or `None` with the failure counted.
+    /// The change that creates the allocation, or `None` with any failure counted.
     pub fn placing(&mut self, need: &Need<'a>) -> Option<Change> {
         let (view, context) = (self.view, self.draft.context);
+        // This plan stops them, but a node that returns before that lands keeps its instances. So it goes first.
+        let is_freed = |alloc: &&Alloc| need.frees && need.follows.is_some_and(|old| old.id() == alloc.id());
+        if !self.uncounted.iter().all(is_freed) {
+            return None;
+        }
         let version = self.version_for(need);
         let group = version.spec.job.group(&view.group.name)?;
         let count = u32::try_from(self.wanted.len()).unwrap_or(u32::MAX);
