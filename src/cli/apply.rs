@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 
-use super::diff::preview_lines;
+use super::custom::{Bound, Form, bind};
+use super::diff::{Fields, preview_lines};
 use super::files::{Files, Objects};
 use super::output::{self, Exit, say};
 use super::session::Session;
 use super::text::{joined, reference};
 use super::wait::WaitFlags;
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::model::{ApplyOutcome, Job, Namespace, Preview, Resource, dependencies_first};
 
 #[derive(clap::Args)]
@@ -34,13 +35,16 @@ impl Apply {
         if self.if_version.is_some() && objects.jobs.len() != 1 {
             bail!("--if-version needs exactly one job, and the files hold {}", objects.jobs.len());
         }
-        let new_namespaces = namespaces_to_create(client, &objects).await?;
+        let checked = Checked::new(client, &objects).await?;
         if self.dry_run {
-            let exit = preview_all(client, &objects, &new_namespaces, self.if_version, Style::DryRun).await?;
+            let exit = preview_all(client, &objects, &checked, self.if_version, Style::DryRun).await?;
             return Ok(if exit == Exit::Failure { exit } else { Exit::Success });
         }
-        // Jobs rely on these, so a failure here stops the rest.
+        // The others rely on these, so a failure here stops the rest.
         apply_plain(client, &objects.namespaces).await?;
+        for definition in &checked.definitions {
+            apply_custom(client, definition).await?;
+        }
         apply_plain(client, &objects.scheduler_configs).await?;
         apply_plain(client, &objects.secrets).await?;
         let (mut exit, mut applied) = (Exit::Success, Vec::new());
@@ -51,23 +55,42 @@ impl Apply {
                 applied.push(write.job);
             }
         }
+        for object in &checked.custom {
+            exit.tolerate(apply_custom(client, object).await)?;
+        }
         Ok(exit.max(self.wait.for_jobs(session, &applied).await?))
     }
 }
 
 pub(super) async fn diff(session: &Session, files: &Files) -> Result<Exit> {
     let objects = files.read(session.chosen_namespace.as_deref())?;
-    let new_namespaces = namespaces_to_create(&session.client, &objects).await?;
-    preview_all(&session.client, &objects, &new_namespaces, None, Style::Diff).await
+    let checked = Checked::new(&session.client, &objects).await?;
+    preview_all(&session.client, &objects, &checked, None, Style::Diff).await
 }
 
-/// Those of the jobs' and secrets' namespaces that do not exist yet. It is an error unless the files hold them.
-async fn namespaces_to_create<'a>(client: &Client, objects: &'a Objects) -> Result<Vec<&'a str>> {
+/// What the server has told about the files before anything is written.
+struct Checked {
+    new_namespaces: Vec<String>,
+    definitions: Vec<Bound>,
+    custom: Vec<Bound>,
+}
+
+impl Checked {
+    async fn new(client: &Client, objects: &Objects) -> Result<Self> {
+        let (definitions, custom) = (bind(client, &objects.definitions).await?, bind(client, &objects.custom).await?);
+        Ok(Self { new_namespaces: namespaces_to_create(client, objects, &custom).await?, definitions, custom })
+    }
+}
+
+/// Those of the objects' namespaces that do not exist yet. It is an error unless the files hold them.
+async fn namespaces_to_create(client: &Client, objects: &Objects, custom: &[Bound]) -> Result<Vec<String>> {
     let mut absent = Vec::new();
-    let namespaced = objects.jobs.iter().map(Job::metadata).chain(objects.secrets.iter().map(Resource::metadata));
+    let namespaced = (objects.jobs.iter().map(Job::metadata))
+        .chain(objects.secrets.iter().map(Resource::metadata))
+        .chain(custom.iter().filter(|it| it.kind.namespaced).map(|it| &it.object.metadata));
     for name in namespaced.map(|metadata| metadata.namespace.as_str()).collect::<BTreeSet<_>>() {
         if client.find::<Namespace>("", name).await?.is_none() {
-            absent.push(name);
+            absent.push(name.to_owned());
         }
     }
     let given = |name: &str| objects.namespaces.iter().any(|namespace| namespace.metadata.name == name);
@@ -86,20 +109,56 @@ async fn apply_plain<R: Resource>(client: &Client, objects: &[R]) -> Result<()> 
     Ok(())
 }
 
+async fn apply_custom(client: &Client, bound: &Bound) -> Result<()> {
+    let outcome = bound.kind.apply(client, &bound.object).await.with_context(|| bound.reference())?;
+    say!("{} {outcome}", bound.reference())
+}
+
+/// `changing` has the names of the definitions that the same apply would write first.
+async fn preview_custom(client: &Client, bound: &Bound, changing: &[&str]) -> Result<Preview> {
+    let Bound { kind, object, preview } = bound;
+    let code = |error: &anyhow::Error| error.downcast_ref().and_then(client::Error::code);
+    let preview = match preview {
+        Some(preview) => Ok(preview.clone()),
+        None => kind.preview(client, object).await,
+    };
+    match preview {
+        // It has passed the definition in the files, which the server does not have yet.
+        Err(error) if matches!(code(&error), Some(404 | 422)) && changing.contains(&kind.full_name().as_str()) => {
+            match kind.get(client, &object.metadata.namespace, &object.metadata.name, Form::Objects).await {
+                Err(error) if code(&error) == Some(404) => {
+                    Ok(Preview { outcome: ApplyOutcome::Created, ..Preview::default() })
+                }
+                found => found.map(|_| Preview {
+                    outcome: ApplyOutcome::Configured,
+                    notes: vec!["its fields cannot be compared until its definition is applied".into()],
+                    ..Preview::default()
+                }),
+            }
+        }
+        preview => preview.with_context(|| bound.reference()),
+    }
+}
+
 async fn preview_plain<R: Resource>(client: &Client, objects: &[R], style: Style) -> Result<Exit> {
     let mut exit = Exit::Success;
     for object in objects {
         if let Some(preview) = exit.tolerate(client.preview_plain(object).await.with_context(|| reference(object)))? {
-            exit = exit.max(show(&reference(object), &preview, style)?);
+            exit = exit.max(show(&reference(object), &preview, Fields::BuiltIn, style)?);
         }
     }
     Ok(exit)
 }
 
-async fn preview_job(client: &Client, job: &Job, new_namespaces: &[&str], if_version: Option<u64>) -> Result<Preview> {
-    let namespace = job.metadata.namespace.as_str();
+async fn preview_job(
+    client: &Client,
+    job: &Job,
+    new_namespaces: &[String],
+    if_version: Option<u64>,
+) -> Result<Preview> {
+    let namespace = &job.metadata.namespace;
     match client.preview(job, if_version).await {
-        Err(error) if error.code() == Some(404) && new_namespaces.contains(&namespace) => Ok(Preview {
+        Err(error) if error.code() == Some(404) && new_namespaces.contains(namespace) => Ok(Preview {
             outcome: ApplyOutcome::Created,
             notes: vec![format!("there is no plan until namespace {namespace:?} exists")],
             ..Preview::default()
@@ -118,22 +177,36 @@ enum Style {
 async fn preview_all(
     client: &Client,
     objects: &Objects,
-    new_namespaces: &[&str],
+    checked: &Checked,
     if_version: Option<u64>,
     style: Style,
 ) -> Result<Exit> {
     let mut exit = preview_plain(client, &objects.namespaces, style).await?;
+    let mut changing = Vec::new();
+    for definition in &checked.definitions {
+        if let Some(preview) = exit.tolerate(preview_custom(client, definition, &[]).await)? {
+            changing.extend(
+                (preview.outcome != ApplyOutcome::Unchanged).then_some(definition.object.metadata.name.as_str()),
+            );
+            exit = exit.max(show(&definition.reference(), &preview, Fields::Custom, style)?);
+        }
+    }
     exit = exit.max(preview_plain(client, &objects.scheduler_configs, style).await?);
     exit = exit.max(preview_plain(client, &objects.secrets, style).await?);
     for job in &objects.jobs {
-        if let Some(preview) = exit.tolerate(preview_job(client, job, new_namespaces, if_version).await)? {
-            exit = exit.max(show(&reference(job), &preview, style)?);
+        if let Some(preview) = exit.tolerate(preview_job(client, job, &checked.new_namespaces, if_version).await)? {
+            exit = exit.max(show(&reference(job), &preview, Fields::BuiltIn, style)?);
+        }
+    }
+    for object in &checked.custom {
+        if let Some(preview) = exit.tolerate(preview_custom(client, object, &changing).await)? {
+            exit = exit.max(show(&object.reference(), &preview, Fields::Custom, style)?);
         }
     }
     Ok(exit)
 }
 
-fn show(name: &str, preview: &Preview, style: Style) -> Result<Exit> {
+fn show(name: &str, preview: &Preview, fields: Fields, style: Style) -> Result<Exit> {
     let Preview { outcome, current_version, .. } = preview;
     let unchanged = *outcome == ApplyOutcome::Unchanged;
     let now = if *current_version > 0 { format!(" (now at version {current_version})") } else { String::new() };
@@ -142,6 +215,6 @@ fn show(name: &str, preview: &Preview, style: Style) -> Result<Exit> {
         Style::Diff => say!("{name} would be {outcome}{now}")?,
         Style::DryRun => say!("{name} {outcome} (dry run)")?,
     }
-    output::lines(preview_lines(preview))?;
+    output::lines(preview_lines(preview, fields))?;
     Ok(if unchanged { Exit::Success } else { Exit::Differences })
 }

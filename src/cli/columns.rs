@@ -7,7 +7,7 @@ use super::table::row;
 use super::text::{self, age, joined, or_none, pairs, short_id, word, yes_or_no};
 use crate::model::{
     Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec, JobType,
-    JobVersion, Namespace, Node, Request, Resource, Role, SchedulerConfig, Secret,
+    JobVersion, Namespace, Node, Regarding, Request, Resource, Role, SchedulerConfig, Secret,
 };
 
 pub(super) trait Columns: Resource {
@@ -69,7 +69,8 @@ pub(super) fn job_state(job: &Job, spec: Option<&JobSpec>) -> String {
     let Some(status) = &job.status else { return text::NONE.to_owned() };
     let stopped = spec.is_some_and(|spec| spec.stopped).then_some("Stopped");
     let waiting = (!status.waiting_for.is_empty() && status.runs.is_none()).then_some("Waiting");
-    match stopped.or_else(|| ["Complete", "Failed"].into_iter().find(|condition| status.is(condition))).or(waiting) {
+    let ending = job.metadata.deletion_timestamp.map(|_| "Terminating").or(stopped);
+    match ending.or_else(|| ["Complete", "Failed"].into_iter().find(|condition| status.is(condition))).or(waiting) {
         Some(how) => format!("{:?},{how}", status.phase),
         None => word(status.phase),
     }
@@ -187,7 +188,8 @@ impl Columns for Event {
 
     fn cells(&self) -> Vec<String> {
         let (spec, time) = (&self.spec, self.metadata.creation_timestamp);
-        let object = format!("{}/{}", spec.regarding.kind.to_lowercase(), spec.regarding.name);
+        let Regarding { api_version, kind, name, .. } = &spec.regarding;
+        let object = text::qualified(api_version, kind, name);
         row![age(time), word(spec.event_type), spec.reason, object, spec.message, time, self.metadata.name]
     }
 
@@ -234,6 +236,7 @@ impl Columns for Node {
 /// The phase, and why the node takes no work: `Ready,Draining`.
 pub(super) fn node_state(node: &Node) -> String {
     let restriction = match (node.spec.drain, node.status.drain) {
+        _ if node.metadata.deletion_timestamp.is_some() => ",Terminating",
         (Some(_), Some(DrainPhase::Complete)) => ",Drained",
         (Some(_), _) => ",Draining",
         _ if node.spec.unschedulable => ",Cordoned",

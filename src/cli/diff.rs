@@ -9,8 +9,15 @@ use crate::model::{FieldChange, Impact, Preview};
 /// Longer lists and objects are shown as YAML below their path.
 const LONGEST_INLINE: usize = 100;
 
-pub(super) fn preview_lines(preview: &Preview) -> Vec<String> {
-    let mut lines = change_lines(&preview.changes);
+/// Whose fields they are. Only of its own kinds does orch know what a change does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fields {
+    BuiltIn,
+    Custom,
+}
+
+pub(super) fn preview_lines(preview: &Preview, fields: Fields) -> Vec<String> {
+    let mut lines = field_lines(&preview.changes, fields);
     let mut section = |title: &str, entries: Vec<String>| {
         lines.extend((!entries.is_empty()).then(|| format!("  {title}:")));
         lines.extend(entries.iter().map(|entry| format!("    {entry}")));
@@ -23,12 +30,17 @@ pub(super) fn preview_lines(preview: &Preview) -> Vec<String> {
 }
 
 pub(super) fn change_lines(changes: &[FieldChange]) -> Vec<String> {
+    field_lines(changes, Fields::BuiltIn)
+}
+
+fn field_lines(changes: &[FieldChange], fields: Fields) -> Vec<String> {
     let mut lines = Vec::new();
     for FieldChange { path, old, new, impact } in changes {
         let impact = match impact {
-            Impact::NoEffect => "no effect",
-            Impact::InPlace => "in place",
-            Impact::Replace => "replace",
+            _ if fields == Fields::Custom => "",
+            Impact::NoEffect => " (no effect)",
+            Impact::InPlace => " (in place)",
+            Impact::Replace => " (replace)",
         };
         let (sign, verb) = match (old, new) {
             (None, _) => ('+', "added"),
@@ -36,15 +48,15 @@ pub(super) fn change_lines(changes: &[FieldChange]) -> Vec<String> {
             _ => ('~', "changed"),
         };
         // A secret's key, whose values the server has hidden.
-        if path.starts_with("data.") {
+        if fields == Fields::BuiltIn && path.starts_with("data.") {
             lines.push(format!("  {sign} {path} ({verb})"));
             continue;
         }
         if old.iter().chain(new).all(fits_inline) {
-            lines.push(format!("  {sign} {path}: {} ({impact})", text::joined(old.iter().chain(new), " -> ")));
+            lines.push(format!("  {sign} {path}: {}{impact}", text::joined(old.iter().chain(new), " -> ")));
             continue;
         }
-        lines.push(format!("  {sign} {path} ({impact})"));
+        lines.push(format!("  {sign} {path}{impact}"));
         for (sign, value) in [('-', old), ('+', new)] {
             let yaml = value.as_ref().map(manifest::to_yaml).unwrap_or_default();
             lines.extend(yaml.lines().map(|line| format!("      {sign} {line}")));

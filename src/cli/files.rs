@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::kind::Kind;
+use super::custom::{Written, check_together};
 use super::output::{self, Exit, say};
 use super::text::{counted, reference};
 use crate::manifest::{self, Document, Object};
@@ -25,26 +25,27 @@ pub(super) struct Files {
     pub recursive: bool,
 }
 
-/// What the files hold. Every job and secret has its namespace set.
+/// What the files hold, in the order in which it is applied. All that may be in a namespace has one set.
 #[derive(Default)]
 pub(super) struct Objects {
     pub namespaces: Vec<Namespace>,
+    pub definitions: Vec<Written>,
     pub scheduler_configs: Vec<SchedulerConfig>,
     pub secrets: Vec<Secret>,
     pub jobs: Vec<Job>,
+    /// Leases, and objects of custom kinds.
+    pub custom: Vec<Written>,
 }
 
-impl Objects {
-    /// The kind, namespace and name of each, in the order in which they are applied.
-    pub fn names(&self) -> Vec<(Kind, String, String)> {
-        fn of<R: Resource>(kind: Kind, objects: &[R]) -> impl Iterator<Item = (Kind, String, String)> {
-            objects.iter().map(move |it| (kind, it.metadata().namespace.clone(), it.metadata().name.clone()))
+/// Fails if there are mistakes, having reported each.
+pub(super) fn refuse(mistakes: &[String]) -> Result<()> {
+    match mistakes {
+        [] => Ok(()),
+        [mistake] => bail!("{mistake}"),
+        _ => {
+            mistakes.iter().for_each(|mistake| output::note(&format!("error: {mistake}")));
+            bail!("found {}", counted(mistakes.len(), "mistake"))
         }
-        of(Kind::Namespace, &self.namespaces)
-            .chain(of(Kind::SchedulerConfig, &self.scheduler_configs))
-            .chain(of(Kind::Secret, &self.secrets))
-            .chain(of(Kind::Job, &self.jobs))
-            .collect()
     }
 }
 
@@ -55,23 +56,26 @@ impl Files {
         for path in &self.paths {
             reader.path(path);
         }
-        let Reader { objects, places, mistakes, .. } = reader;
-        match mistakes.as_slice() {
-            [] if places.is_empty() => {
-                bail!("found no job or other object; in a folder, only .yaml, .yml and .json files are read")
-            }
-            [] => Ok(objects),
-            [mistake] => bail!("{mistake}"),
-            _ => {
-                mistakes.iter().for_each(|mistake| output::note(&format!("error: {mistake}")));
-                bail!("found {}", counted(mistakes.len(), "mistake"))
-            }
+        let Reader { mut objects, places, mut mistakes, .. } = reader;
+        mistakes.extend(check_together(&mut objects.definitions, &mut objects.custom));
+        refuse(&mistakes)?;
+        if places.is_empty() {
+            bail!("found no job or other object; in a folder, only .yaml, .yml and .json files are read")
         }
+        Ok(objects)
     }
 
     pub fn validate(&self, chosen_namespace: Option<&str>) -> Result<Exit> {
-        for (kind, _, name) in self.read(chosen_namespace)?.names() {
-            say!("{}/{name} valid", kind.singular())?;
+        let objects = self.read(chosen_namespace)?;
+        let checked = (objects.namespaces.iter().map(reference))
+            .chain(objects.definitions.iter().map(Written::reference))
+            .chain(objects.scheduler_configs.iter().map(reference))
+            .chain(objects.secrets.iter().map(reference))
+            .chain(objects.jobs.iter().map(reference));
+        output::lines(checked.map(|name| format!("{name} valid")))?;
+        for written in &objects.custom {
+            let unchecked = "not checked beyond its metadata: its definition is not in the files";
+            say!("{} {}", written.reference(), if written.kind.is_some() { "valid" } else { unchecked })?;
         }
         Ok(Exit::Success)
     }
@@ -138,25 +142,37 @@ impl Reader<'_> {
             Object::SchedulerConfig(config) => self.add(config, place, |objects| &mut objects.scheduler_configs),
             Object::Secret(secret) => self.add(secret, place, |objects| &mut objects.secrets),
             Object::Job(job) => self.add(job, place, |objects| &mut objects.jobs),
+            Object::Custom(object, source) => {
+                let mut written = Written { object, source, kind: None };
+                let (name, is_definition) = (written.reference(), written.object.is_definition());
+                if is_definition {
+                    written.object.metadata.namespace.clear();
+                }
+                self.place(name, (!is_definition).then_some(&mut written.object.metadata.namespace), place);
+                let list = if is_definition { &mut self.objects.definitions } else { &mut self.objects.custom };
+                list.push(written);
+            }
         }
     }
 
     fn add<R: Resource>(&mut self, mut object: R, place: String, list: fn(&mut Objects) -> &mut Vec<R>) {
-        let name = reference(&object);
-        let namespace = &mut object.metadata_mut().namespace;
-        match self.chosen_namespace {
-            _ if !R::NAMESPACED => {}
-            chosen if namespace.is_empty() => chosen.unwrap_or(DEFAULT_NAMESPACE).clone_into(namespace),
-            Some(chosen) if chosen != namespace => {
-                self.mistakes.push(format!("{place}: {name} is in namespace {namespace:?}, but -n says {chosen:?}"));
+        self.place(reference(&object), R::NAMESPACED.then_some(&mut object.metadata_mut().namespace), place);
+        list(&mut self.objects).push(object);
+    }
+
+    /// Fills in an object's namespace, if it can have one, and notes where it was seen.
+    fn place(&mut self, name: String, mut namespace: Option<&mut String>, place: String) {
+        match (&mut namespace, self.chosen_namespace) {
+            (Some(own), chosen) if own.is_empty() => chosen.unwrap_or(DEFAULT_NAMESPACE).clone_into(own),
+            (Some(own), Some(chosen)) if chosen != own.as_str() => {
+                self.mistakes.push(format!("{place}: {name} is in namespace {own:?}, but -n says {chosen:?}"));
             }
             _ => {}
         }
-        let key = (namespace.clone(), name);
+        let key = (namespace.cloned().unwrap_or_default(), name);
         match self.places.get(&key) {
             Some(first) => self.mistakes.push(format!("{place}: {} is given twice; the first is at {first}", key.1)),
             None => drop(self.places.insert(key, place)),
         }
-        list(&mut self.objects).push(object);
     }
 }

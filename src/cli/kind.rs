@@ -84,40 +84,57 @@ impl Kind {
     pub fn parse(word: &str) -> Result<Self> {
         let lower = word.to_lowercase();
         let name = lower.strip_suffix(".orch.io").unwrap_or(&lower);
-        Self::ALL.into_iter().find(|kind| kind.names().contains(&name)).ok_or_else(|| {
-            let spellings = Self::ALL.iter().flat_map(|kind| kind.names()).copied().filter(|name| name.len() > 2);
-            match nearest(name, spellings) {
-                Some(meant) => anyhow!("unknown kind {word:?}; did you mean {meant:?}?"),
-                None => anyhow!("unknown kind {word:?}; the kinds are {}", joined(Self::ALL.map(Self::plural), ", ")),
+        Self::ALL.into_iter().find(|kind| kind.names().contains(&name)).ok_or_else(|| Self::unknown(word, &[]))
+    }
+
+    /// `others` are the server's kinds, each as `PLURAL.GROUP`.
+    pub fn unknown(word: &str, others: &[String]) -> anyhow::Error {
+        let (lower, others) = (word.to_lowercase(), others.iter().map(String::as_str));
+        let spellings = Self::ALL.iter().flat_map(|kind| kind.names()).copied().filter(|name| name.len() > 2);
+        let plurals = others.clone().filter_map(|name| name.split('.').next());
+        match nearest(
+            lower.strip_suffix(".orch.io").unwrap_or(&lower),
+            spellings.map(|name| -> &str { name }).chain(plurals).chain(others.clone()),
+        ) {
+            Some(meant) => anyhow!("unknown kind {word:?}; did you mean {meant:?}?"),
+            None => {
+                let all = Self::ALL.iter().map(|kind| -> &str { kind.plural() }).chain(others);
+                anyhow!("unknown kind {word:?}; the kinds are {}", joined(all, ", "))
             }
-        })
+        }
     }
 }
 
 /// One object, or without a name every object of a kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Target {
-    pub kind: Kind,
+pub(super) struct Target<K = Kind> {
+    pub kind: K,
     pub name: Option<String>,
 }
 
 /// Reads `KIND[,KIND...] [NAME...]` or `KIND/NAME...`.
-pub(super) fn targets(words: &[String]) -> Result<Vec<Target>> {
+pub(super) fn split(words: &[String]) -> Result<Vec<Target<&str>>> {
     let Some((first, names)) = words.split_first() else { return Ok(Vec::new()) };
-    if words.iter().any(|word| word.contains('/')) {
-        let target = |word: &String| match word.split_once('/') {
-            Some((kind, name)) => Ok(Target { kind: Kind::parse(kind)?, name: Some(name.to_owned()) }),
-            None => bail!("write either KIND NAME... or KIND/NAME..., not both"),
-        };
-        return words.iter().map(target).collect();
-    }
     let mut targets = Vec::new();
+    if words.iter().any(|word| word.contains('/')) {
+        for word in words {
+            let Some((kind, name)) = word.split_once('/') else {
+                bail!("write either KIND NAME... or KIND/NAME..., not both")
+            };
+            targets.push(Target { kind, name: Some(name.to_owned()) });
+        }
+        return Ok(targets);
+    }
     for kind in first.split(',') {
-        let kind = Kind::parse(kind)?;
         targets.extend(names.iter().map(|name| Target { kind, name: Some(name.clone()) }));
         targets.extend(names.is_empty().then_some(Target { kind, name: None }));
     }
     Ok(targets)
+}
+
+/// Like [`split`], for built-in kinds.
+pub(super) fn targets(words: &[String]) -> Result<Vec<Target>> {
+    split(words)?.into_iter().map(|Target { kind, name }| Ok(Target { kind: Kind::parse(kind)?, name })).collect()
 }
 
 /// Like [`targets`], for a command that needs names and takes only some kinds.

@@ -3,6 +3,8 @@
 mod apply;
 mod columns;
 mod control;
+mod custom;
+mod delete;
 mod describe;
 mod diff;
 mod doctor;
@@ -82,8 +84,8 @@ enum Command {
     Restart(control::Restart),
     /// Stop a job and keep its history, or stop an allocation and have it replaced
     Stop(remove::Stop),
-    /// Delete a job with its history, a secret, a node or a namespace
-    Delete(remove::Delete),
+    /// Delete a job with its history, a secret, a node, a namespace or an object of a custom kind
+    Delete(delete::Delete),
     /// Follow, steer and undo a job's rollouts
     #[command(subcommand)]
     Rollout(rollout::Rollout),

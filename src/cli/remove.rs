@@ -1,11 +1,8 @@
-//! `stop`, `delete` and `gc`.
-
-use std::path::PathBuf;
+//! `stop` and `gc`.
 
 use anyhow::{Result, bail};
 
-use super::files::Files;
-use super::kind::{self, Kind, with_type};
+use super::kind::{self, Kind};
 use super::output::{Exit, say};
 use super::session::Session;
 use super::text::{reference, with_detail, word};
@@ -67,47 +64,6 @@ async fn until_ended(session: &Session, allocation: &Allocation, deadline: Deadl
         _ => Ok(Progress::Done("has stopped".to_owned())),
     };
     until_done(&name, wakeups, deadline, look).await
-}
-
-#[derive(clap::Args)]
-pub(super) struct Delete {
-    /// job, secret, node, namespace or schedulerconfig, and their names
-    #[arg(required_unless_present = "paths", conflicts_with_all = ["paths", "recursive"], value_name = "KIND NAME")]
-    words: Vec<String>,
-    /// Delete what this file or folder holds; - is standard input; may be repeated
-    #[arg(short = 'f', long = "filename", value_name = "FILE")]
-    paths: Vec<PathBuf>,
-    /// Read the folders inside folders too
-    #[arg(short = 'R', long)]
-    recursive: bool,
-    /// Count an object that does not exist as deleted
-    #[arg(long)]
-    ignore_not_found: bool,
-}
-
-impl Delete {
-    pub async fn run(self, session: &Session) -> Result<Exit> {
-        let kinds = [Kind::Job, Kind::Secret, Kind::Node, Kind::Namespace, Kind::SchedulerConfig];
-        let named = kind::named_targets(&self.words, "delete", &kinds)?;
-        let mut doomed: Vec<_> =
-            named.into_iter().map(|(kind, name)| (kind, session.namespace().into(), name)).collect();
-        if !self.paths.is_empty() {
-            let files = Files { paths: self.paths, recursive: self.recursive };
-            let objects = files.read(session.chosen_namespace.as_deref())?;
-            // Jobs first: they read the secrets, and a namespace must be empty.
-            let names = objects.names();
-            doomed.extend(names.chunk_by(|one, other| one.0 == other.0).rev().flatten().cloned());
-        }
-        let mut exit = Exit::Success;
-        for (kind, namespace, name) in doomed {
-            match with_type!(kind, R => session.client.delete::<R>(&namespace, &name).await) {
-                Ok(_) => say!("{}/{name} deleted", kind.singular())?,
-                Err(error) if self.ignore_not_found && error.code() == Some(404) => {}
-                Err(error) => drop(exit.tolerate::<()>(Err(error.into()))?),
-            }
-        }
-        Ok(exit)
-    }
 }
 
 pub(super) async fn collect_garbage(session: &Session) -> Result<Exit> {

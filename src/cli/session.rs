@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 
 use super::kind::Kind;
-use super::text::joined;
+use super::output;
+use super::text::{joined, reference};
 use crate::client::{Client, Query};
 use crate::model::{DEFAULT_NAMESPACE, Job, JobRef, JobVersion, Request, RequestSpec, Resource};
 
@@ -58,6 +59,10 @@ impl Session {
     /// Submits a wish and waits until a loop has served it.
     pub async fn request(&self, wish: RequestSpec) -> Result<Request> {
         let request = self.client.submit(self.namespace(), wish).await?;
+        if let Some(name) = request.metadata.annotations.get(Request::DISABLED_LOOP) {
+            let request = reference(&request);
+            output::note(&format!("the {name} loop is disabled: waiting for its replacement to serve {request}"));
+        }
         let served = tokio::time::timeout(REQUEST_PATIENCE, self.client.served(&request)).await.map_err(|_| {
             let (name, seconds) = (&request.metadata.name, REQUEST_PATIENCE.as_secs());
             anyhow!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Display};
 
-use crate::model::{Bytes, Cause, PlanCounts, Resource, Resources, Timestamp};
+use crate::model::{API_VERSION, Bytes, Cause, PlanCounts, Resource, Resources, Timestamp, group_of};
 use crate::store::clock;
 
 pub(super) const NONE: &str = "<none>";
@@ -11,6 +11,13 @@ pub(super) const NONE: &str = "<none>";
 /// `job/web`.
 pub(super) fn reference<R: Resource>(object: &R) -> String {
     format!("{}/{}", R::KIND.to_lowercase(), object.metadata().name)
+}
+
+/// `job/web`, or outside orch's own group `site.example.com/blog`.
+pub(super) fn qualified(api_version: &str, kind: &str, name: &str) -> String {
+    let group =
+        if matches!(api_version, "" | API_VERSION) { String::new() } else { format!(".{}", group_of(api_version)) };
+    format!("{}{group}/{name}", kind.to_lowercase())
 }
 
 /// The first eight digits of a UUID, which commands take as a prefix. Any other name stays whole.

@@ -13,7 +13,8 @@ use std::fmt;
 pub(crate) use yaml_output::to_yaml;
 
 use crate::model::{
-    FieldError, Job, Namespace, Resource, SchedulerConfig, Secret, Shape, decode_object, nearest, printable,
+    API_VERSION, CustomObject, FieldError, Job, Namespace, ObjectMeta, Resource, SchedulerConfig, Secret, Shape,
+    decode_custom, decode_object, group_of, nearest, printable,
 };
 use tree::{Content, Node};
 
@@ -36,6 +37,26 @@ pub(crate) enum Object {
     Namespace(Namespace),
     Secret(Secret),
     SchedulerConfig(SchedulerConfig),
+    /// A definition, a lease or an object of a custom kind. Only its metadata has been checked.
+    Custom(CustomObject, Source),
+}
+
+/// An object's place in its file, for mistakes that are found later.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Source {
+    file: String,
+    node: Node,
+}
+
+impl Source {
+    /// Each as `FILE:LINE: PATH: message`.
+    pub fn locate(&self, errors: Vec<FieldError>) -> Vec<String> {
+        let line = |error: &FieldError| self.node.line_of(&error.field).unwrap_or(self.node.line);
+        let locate = |error| ManifestError { file: self.file.clone(), line: line(&error), error };
+        let mut located: Vec<_> = errors.into_iter().map(locate).collect();
+        located.sort_by_key(|error| error.line);
+        located.iter().map(ToString::to_string).collect()
+    }
 }
 
 /// One mistake in a file, shown as `FILE:LINE: PATH: message`.
@@ -89,6 +110,21 @@ const LIST_KINDS: [&str; 5] = ["List", "JobList", "NamespaceList", "SecretList",
 const KINDS: [&str; 4] = [Job::KIND, Namespace::KIND, Secret::KIND, SchedulerConfig::KIND];
 const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "items"];
 
+/// A custom kind's own name may end in `List`, but a list has no name.
+fn is_list(node: &Node, kind: &str) -> bool {
+    let is_named = node.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
+    LIST_KINDS.contains(&kind) && !is_custom(node, kind)
+        || kind.ends_with("List") && node.get("items").is_some() && !is_named
+}
+
+/// A definition's group has a dot, which leaves out Kubernetes' `batch` and `apps`. A slip in `orch.io` is not one.
+fn is_custom(node: &Node, kind: &str) -> bool {
+    let (group, own) =
+        (group_of(node.get("apiVersion").and_then(Node::text).unwrap_or_default()), group_of(API_VERSION));
+    let is_slip = KINDS.contains(&kind) && strsim::osa_distance(&group.to_lowercase(), own) <= 2;
+    group.contains('.') && group != own && !is_slip
+}
+
 struct Reader<'a> {
     file: &'a str,
     documents: Vec<Document>,
@@ -101,7 +137,7 @@ impl Reader<'_> {
         match &*node.content {
             _ if node.is_null() || self.faults.len() >= MAX_FAULTS => {}
             Content::List(items) => items.iter().for_each(|item| self.node(item)),
-            Content::Map(entries) if LIST_KINDS.contains(&kind) => {
+            Content::Map(entries) if is_list(node, kind) => {
                 for entry in entries.iter().filter(|entry| !LIST_FIELDS.contains(&entry.key.as_str())) {
                     let message = format!("unknown field; a list has {}", LIST_FIELDS.join(", "));
                     self.refuse(node, FieldError::new(printable(&entry.key), message));
@@ -111,13 +147,15 @@ impl Reader<'_> {
             _ if kind.is_empty() && node.get("Job").or(node.get("TaskGroups")).is_some() => {
                 self.refuse(node, FieldError::new("", syntax::NOMAD_FILE));
             }
+            _ if is_custom(node, kind) => self.custom(node),
             _ => match nearest(kind, KINDS) {
                 Some(Namespace::KIND) => self.object(node, decode_object, Object::Namespace),
                 Some(Secret::KIND) => self.object(node, Secret::decode, Object::Secret),
                 Some(SchedulerConfig::KIND) => self.object(node, SchedulerConfig::decode, Object::SchedulerConfig),
                 None if !kind.is_empty() => {
                     let message = format!(
-                        "a file can hold a Job, a Secret, a Namespace or a SchedulerConfig, not a {}",
+                        "a file can hold a Job, a Secret, a Namespace or a SchedulerConfig, not a {}; a custom kind has its \
+                         own group in apiVersion, such as example.com/v1",
                         printable(kind)
                     );
                     self.refuse(node, FieldError::new("kind", message));
@@ -136,6 +174,20 @@ impl Reader<'_> {
         match decode(node.to_json(Shape::of::<R>())) {
             Ok(object) => {
                 self.documents.push(Document { object: wrap(object), file: self.file.into(), line: node.line })
+            }
+            Err(errors) => errors.into_iter().for_each(|error| self.refuse(node, error)),
+        }
+    }
+
+    fn custom(&mut self, node: &Node) {
+        let mut json = node.to_untyped_json();
+        if let Some(metadata) = node.get("metadata") {
+            json["metadata"] = metadata.to_json(Shape::of::<ObjectMeta>());
+        }
+        match decode_custom(json) {
+            Ok(object) => {
+                let object = Object::Custom(object, Source { file: self.file.into(), node: node.clone() });
+                self.documents.push(Document { object, file: self.file.into(), line: node.line });
             }
             Err(errors) => errors.into_iter().for_each(|error| self.refuse(node, error)),
         }

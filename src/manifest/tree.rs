@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 use crate::model::{Shape, printable};
 
 /// An alias shares the content of its anchor, so nothing is expanded before its size is known.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Node {
     pub line: usize,
     pub content: Rc<Content>,
@@ -17,7 +17,7 @@ pub(super) struct Node {
     pub depth: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Content {
     /// A scalar without quotes, whose type depends on where it stands.
     Plain(String),
@@ -26,7 +26,7 @@ pub(super) enum Content {
     Map(Vec<Entry>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Entry {
     pub key: String,
     pub line: usize,
@@ -74,6 +74,16 @@ impl Node {
         }
     }
 
+    /// Its JSON, with each unquoted scalar of the type that YAML 1.2 gives it.
+    pub fn to_untyped_json(&self) -> Value {
+        match &*self.content {
+            Content::Plain(text) => yaml_number(text).map_or_else(|| self.to_json(&Shape::Any), Value::Number),
+            Content::Quoted(text) => text.as_str().into(),
+            Content::List(items) => items.iter().map(Self::to_untyped_json).collect(),
+            Content::Map(entries) => entries.iter().map(|it| (&it.key, it.value.to_untyped_json())).collect(),
+        }
+    }
+
     /// The line of the deepest part of a field path that is in the file.
     pub fn line_of(&self, path: &str) -> Option<usize> {
         let (line, node, rest) = match &*self.content {
@@ -100,6 +110,19 @@ impl Node {
             _ => return None,
         };
         Some(node.line_of(rest).unwrap_or(line))
+    }
+}
+
+/// YAML has more ways to write a number than JSON: `0x1F`, `0o17`, `+1`, `.5`. Readers disagree about `010`, which stays text.
+fn yaml_number(text: &str) -> Option<Number> {
+    let in_base =
+        |prefix, base| u64::from_str_radix(text.strip_prefix(prefix).filter(|it| !it.starts_with('+'))?, base).ok();
+    if let Some(integer) = in_base("0x", 16).or_else(|| in_base("0o", 8)) {
+        return Some(integer.into());
+    }
+    match text.strip_prefix('+').filter(|rest| !rest.starts_with('-')).unwrap_or(text).parse() {
+        Ok(number) => Some(number),
+        Err(_) => text.parse().ok().filter(|_| text.contains('.')).and_then(Number::from_f64),
     }
 }
 

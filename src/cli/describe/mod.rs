@@ -1,6 +1,7 @@
 //! `describe`: one object in full, starting with why it is not running.
 
 mod allocation;
+mod custom;
 mod job;
 mod node;
 mod secret;
@@ -11,13 +12,14 @@ use std::fmt::Display;
 use anyhow::{Result, bail};
 
 use super::columns::Columns;
-use super::kind::{self, Kind, Target, with_type};
+use super::custom::{AnyKind, Form, any_targets};
+use super::kind::{Kind, Target, with_type};
 use super::output::{self, Exit};
 use super::session::{Session, regarding};
 use super::table::{row, table};
-use super::text::{age, moment, pairs, word};
+use super::text::{age, joined, moment, pairs, qualified, word};
 use crate::client::Query;
-use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, ObjectMeta, Resource};
+use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, LAST_APPLIED, ObjectMeta, Resource};
 
 const KINDS: [Kind; 6] = [Kind::Job, Kind::Allocation, Kind::Node, Kind::Deployment, Kind::Evaluation, Kind::Secret];
 /// `get` shows them all.
@@ -25,7 +27,7 @@ const MOST_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Describe {
-    /// A job, alloc, node, deployment, evaluation or secret; without a name, all of that kind
+    /// A job, alloc, node, deployment, evaluation, secret, crd, lease or custom object; without a name, all of that kind
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
 }
@@ -33,14 +35,19 @@ pub(super) struct Describe {
 impl Describe {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let mut named = Vec::new();
-        for Target { kind, name } in kind::targets(&self.words)? {
-            match name {
-                _ if !KINDS.contains(&kind) => {
+        for Target { kind, name } in any_targets(&session.client, &self.words).await? {
+            let names = match (&kind, name) {
+                (AnyKind::BuiltIn(kind), _) if !KINDS.contains(kind) => {
                     bail!("there is no more to say of {0} than `orchctl get {0} -o yaml` prints", kind.plural())
                 }
-                Some(name) => named.push((kind, name)),
-                None => named.extend(with_type!(kind, R => names::<R>(session).await?).into_iter().map(|n| (kind, n))),
-            }
+                (_, Some(name)) => vec![name],
+                (AnyKind::BuiltIn(kind), None) => with_type!(*kind, R => names::<R>(session).await?),
+                (AnyKind::Custom(kind), None) => {
+                    let all = kind.list(&session.client, &Query::namespace(session.namespace()), Form::Objects).await?;
+                    all.into_iter().map(|item| item.metadata.name).collect()
+                }
+            };
+            named.extend(names.into_iter().map(|name| (kind.clone(), name)));
         }
         if named.is_empty() {
             output::note("No resources found.");
@@ -48,12 +55,13 @@ impl Describe {
         let (mut exit, mut gap) = (Exit::Success, None);
         for (kind, name) in named {
             let page = match kind {
-                Kind::Job => job::job(session, &name).await,
-                Kind::Deployment => job::deployment(session, &name).await,
-                Kind::Evaluation => job::evaluation(session, &name).await,
-                Kind::Allocation => allocation::describe(session, &name).await,
-                Kind::Secret => secret::describe(session, &name).await,
-                _ => node::describe(session, &name).await,
+                AnyKind::BuiltIn(Kind::Job) => job::job(session, &name).await,
+                AnyKind::BuiltIn(Kind::Deployment) => job::deployment(session, &name).await,
+                AnyKind::BuiltIn(Kind::Evaluation) => job::evaluation(session, &name).await,
+                AnyKind::BuiltIn(Kind::Allocation) => allocation::describe(session, &name).await,
+                AnyKind::BuiltIn(Kind::Secret) => secret::describe(session, &name).await,
+                AnyKind::BuiltIn(_) => node::describe(session, &name).await,
+                AnyKind::Custom(kind) => custom::describe(session, &kind, &name).await,
             };
             if let Some(page) = exit.tolerate(page)? {
                 output::lines(gap.replace(String::new()).into_iter().chain(page.0))?;
@@ -78,7 +86,8 @@ impl Page {
         page.field("Name", &meta.name);
         page.field("Status", state);
         let mut said: Vec<String> = Vec::new();
-        for reason in reasons {
+        let held = |at| format!("its deletion was asked for {} ago, and waits for its finalizers", age(at));
+        for reason in meta.deletion_timestamp.map(held).into_iter().chain(reasons) {
             if !reason.is_empty() && !said.iter().any(|earlier| earlier.contains(&reason)) {
                 page.0.push(format!("{:<14}{reason}", if said.is_empty() { "Why:" } else { "" }));
                 said.push(reason);
@@ -87,7 +96,15 @@ impl Page {
         page.optional("Namespace", Some(&meta.namespace).filter(|namespace| !namespace.is_empty()));
         page.field("Created", moment(meta.creation_timestamp));
         page.optional("Labels", (!meta.labels.is_empty()).then(|| pairs(&meta.labels)));
-        page.optional("Annotations", (!meta.annotations.is_empty()).then(|| pairs(&meta.annotations)));
+        let mut annotations = meta.annotations.clone();
+        annotations.remove(LAST_APPLIED);
+        page.optional("Annotations", (!annotations.is_empty()).then(|| pairs(&annotations)));
+        let owners = meta.owner_references.iter().map(|owner| {
+            let role = if owner.controller == Some(true) { " (controller)" } else { "" };
+            format!("{}{role}", qualified(&owner.api_version, &owner.kind, &owner.name))
+        });
+        page.optional("Owners", (owners.len() > 0).then(|| joined(owners, ", ")));
+        page.optional("Finalizers", (!meta.finalizers.is_empty()).then(|| meta.finalizers.join(", ")));
         page
     }
 
@@ -118,11 +135,14 @@ impl Page {
         }
     }
 
-    /// The latest events about a job or node.
+    /// The latest events about an object.
     async fn events<R: Resource>(&mut self, session: &Session, subject: &R) -> Result<()> {
-        let meta = subject.metadata();
-        let namespace = if R::NAMESPACED { &meta.namespace } else { DEFAULT_NAMESPACE };
-        let query = regarding(Query::namespace(namespace), R::KIND, &meta.name);
+        self.events_about(session, R::KIND, subject.metadata()).await
+    }
+
+    async fn events_about(&mut self, session: &Session, kind: &str, meta: &ObjectMeta) -> Result<()> {
+        let namespace = if meta.namespace.is_empty() { DEFAULT_NAMESPACE } else { &meta.namespace };
+        let query = regarding(Query::namespace(namespace), kind, &meta.name);
         let mut events = session.client.list::<Event>(&query).await?.items;
         events.retain(|event| event.spec.regarding.uid == meta.uid);
         events.sort_by(Event::order);

@@ -1,26 +1,32 @@
 //! `get`.
 
+mod custom;
+mod news;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
+use self::news::news;
 use super::columns::Columns;
+use super::custom::{AnyKind, any_targets};
 use super::history;
-use super::kind::{self, Kind, Target, with_type};
+use super::kind::{Kind, Target, with_type};
 use super::output::{self, Exit, steers_terminal};
 use super::session::{Session, regarding};
 use super::table::Table;
 use super::text::reference;
-use crate::client::{Query, Update, WatchEvent};
+use crate::client::{Query, Update};
 use crate::manifest;
 use crate::model::{DEFAULT_NAMESPACE, Resource};
 
 #[derive(clap::Args)]
 pub(super) struct Get {
     /// KIND [NAME...] or KIND/NAME...; the kinds are jobs, allocations (allocs), nodes, deployments,
-    /// evaluations (evals), events, jobversions, requests, secrets, schedulerconfigs and namespaces (ns)
+    /// evaluations (evals), events, jobversions, requests, secrets, schedulerconfigs, namespaces (ns),
+    /// customresourcedefinitions (crds), leases and custom kinds
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
     /// How to print them [default: a table]
@@ -69,10 +75,17 @@ struct Found {
     exit: Exit,
 }
 
+impl Found {
+    fn print_table(&self, rows: Vec<Vec<String>>) -> Result<()> {
+        let gap = (self.count > 0).then(String::new);
+        output::lines(gap.into_iter().chain(Table::default().render(&rows)))
+    }
+}
+
 impl Get {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let all = ["jobs,deployments,allocations".to_owned()];
-        let targets = kind::targets(if self.words == ["all"] { &all } else { &self.words })?;
+        let targets = any_targets(&session.client, if self.words == ["all"] { &all } else { &self.words }).await?;
         let named = targets.iter().any(|target| target.name.is_some());
         let filters = [&self.selector, &self.field_selector, &self.job, &self.node];
         if named && (self.all_namespaces || filters.iter().any(|filter| filter.is_some())) {
@@ -83,12 +96,26 @@ impl Get {
         }
         if self.watch {
             let [Target { kind, name }] = targets.as_slice() else { bail!("-w takes one kind, or one object") };
-            return with_type!(*kind, R => self.watch::<R>(session, *kind, name.as_deref()).await);
+            return match kind {
+                AnyKind::BuiltIn(kind) => {
+                    with_type!(*kind, R => self.watch::<R>(session, *kind, name.as_deref()).await)
+                }
+                AnyKind::Custom(kind) => self.watch_custom(session, kind, name.as_deref()).await,
+            };
         }
         let mut found = Found::default();
         for same_kind in targets.chunk_by(|one, other| one.kind == other.kind) {
-            with_type!(same_kind[0].kind, R => self.gather::<R>(session, same_kind, &mut found).await?);
+            match &same_kind[0].kind {
+                AnyKind::BuiltIn(kind) => {
+                    with_type!(*kind, R => self.gather::<R>(session, *kind, same_kind, &mut found).await?)
+                }
+                AnyKind::Custom(kind) => self.gather_custom(session, kind, same_kind, &mut found).await?,
+            }
         }
+        let is_namespaced = |target: &Target<AnyKind>| match &target.kind {
+            AnyKind::BuiltIn(kind) => with_type!(*kind, R => R::NAMESPACED),
+            AnyKind::Custom(kind) => kind.namespaced,
+        };
         match found.documents.as_slice() {
             [] if named => {}
             [document] if named && targets.len() == 1 => self.print_document(document)?,
@@ -96,7 +123,7 @@ impl Get {
                 self.print_document(&json!({ "apiVersion": "v1", "kind": "List", "items": items }))?;
             }
             _ if found.count > 0 || self.output == Some(Format::Name) => {}
-            _ if self.all_namespaces || !targets.iter().any(|target| with_type!(target.kind, R => R::NAMESPACED)) => {
+            _ if self.all_namespaces || !targets.iter().any(is_namespaced) => {
                 output::note("No resources found.");
             }
             _ => output::note(&format!("No resources found in {} namespace.", session.namespace())),
@@ -104,13 +131,19 @@ impl Get {
         Ok(found.exit)
     }
 
-    async fn gather<R: Columns>(&self, session: &Session, targets: &[Target], found: &mut Found) -> Result<()> {
+    async fn gather<R: Columns>(
+        &self,
+        session: &Session,
+        kind: Kind,
+        targets: &[Target<AnyKind>],
+        found: &mut Found,
+    ) -> Result<()> {
         let mut objects = Vec::new();
-        for Target { kind, name } in targets {
-            match name {
+        for target in targets {
+            match &target.name {
                 Some(name) => objects.extend(found.exit.tolerate(session.resolve::<R>(name).await)?),
                 None => {
-                    objects.extend(session.client.list::<R>(&self.query(session, *kind)?).await?.items);
+                    objects.extend(session.client.list::<R>(&self.query(session, Some(kind))?).await?.items);
                     objects.sort_by(R::order);
                 }
             }
@@ -122,16 +155,15 @@ impl Get {
         } else if self.output == Some(Format::Name) {
             output::lines(objects.iter().map(reference))?;
         } else if !objects.is_empty() {
-            let rows: Vec<_> = self.headings::<R>().into_iter().chain(objects.iter().map(|it| self.row(it))).collect();
-            let gap = (found.count > 0).then(String::new);
-            output::lines(gap.into_iter().chain(Table::default().render(&rows)))?;
+            found
+                .print_table(self.headings::<R>().into_iter().chain(objects.iter().map(|it| self.row(it))).collect())?;
         }
         found.count += objects.len();
         Ok(())
     }
 
-    async fn print_version(&self, session: &Session, targets: &[Target], version: u64) -> Result<Exit> {
-        let [Target { kind: Kind::Job, name: Some(name) }] = targets else {
+    async fn print_version(&self, session: &Session, targets: &[Target<AnyKind>], version: u64) -> Result<Exit> {
+        let [Target { kind: AnyKind::BuiltIn(Kind::Job), name: Some(name) }] = targets else {
             bail!("--version takes one job: orchctl get job NAME --version {version}");
         };
         if matches!(self.output, Some(Format::Wide | Format::Name)) {
@@ -142,17 +174,20 @@ impl Get {
     }
 
     async fn watch<R: Columns>(&self, session: &Session, kind: Kind, name: Option<&str>) -> Result<Exit> {
-        let mut query = self.query(session, kind)?;
+        let mut query = self.query(session, Some(kind))?;
         if let Some(name) = name {
             query = query.name(&session.resolve::<R>(name).await?.metadata().name);
         }
         let mut updates = session.client.follow::<R>(&query);
         let (mut known, mut table, mut headings) = (BTreeMap::new(), Table::default(), self.headings::<R>());
         while !output::reader_left()
-            && let Some(update) = updates.try_next().await?
+            && let Some(mut update) = updates.try_next().await?
         {
+            if let Update::Listed(objects) = &mut update {
+                objects.sort_by(R::order);
+            }
             let mut rows = Vec::new();
-            for (object, deleted) in news(&mut known, update) {
+            for (object, deleted) in news(&mut known, update, R::metadata) {
                 match self.output {
                     Some(Format::Name) => output::lines([reference(&object)])?,
                     Some(Format::Yaml | Format::Json) => self.print_document(&serde_json::to_value(&object)?)?,
@@ -167,10 +202,11 @@ impl Get {
         Ok(Exit::Success)
     }
 
-    fn query(&self, session: &Session, kind: Kind) -> Result<Query> {
+    /// `kind` is absent unless it is built in.
+    fn query(&self, session: &Session, kind: Option<Kind>) -> Result<Query> {
         let mut query = match kind {
             _ if self.all_namespaces => Query::all(),
-            Kind::Event if self.node.is_some() => Query::namespace(DEFAULT_NAMESPACE),
+            Some(Kind::Event) if self.node.is_some() => Query::namespace(DEFAULT_NAMESPACE),
             _ => Query::namespace(session.namespace()),
         };
         if let Some(selector) = &self.selector {
@@ -181,8 +217,8 @@ impl Get {
         }
         if let Some(job) = &self.job {
             query = match kind {
-                Kind::Event => regarding(query, "Job", job),
-                Kind::Allocation | Kind::Deployment | Kind::Evaluation | Kind::JobVersion => {
+                Some(Kind::Event) => regarding(query, "Job", job),
+                Some(Kind::Allocation | Kind::Deployment | Kind::Evaluation | Kind::JobVersion) => {
                     query.field("spec.jobRef.name", job)
                 }
                 _ => bail!("--job selects allocations, deployments, evaluations, jobversions and events"),
@@ -190,8 +226,8 @@ impl Get {
         }
         if let Some(node) = &self.node {
             query = match kind {
-                Kind::Event => regarding(query, "Node", node),
-                Kind::Allocation => query.field("spec.nodeName", node),
+                Some(Kind::Event) => regarding(query, "Node", node),
+                Some(Kind::Allocation) => query.field("spec.nodeName", node),
                 _ => bail!("--node selects allocations and events"),
             };
         }
@@ -237,47 +273,9 @@ fn to_json(document: &Value) -> String {
     json
 }
 
-/// What an update tells that is not known yet, and for each object whether it was deleted.
-fn news<R: Columns>(known: &mut BTreeMap<(String, String), R>, update: Update<R>) -> Vec<(R, bool)> {
-    let key = |object: &R| (object.metadata().namespace.clone(), object.metadata().name.clone());
-    match update {
-        Update::Changed(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
-            known.insert(key(&object), object.clone());
-            vec![(object, false)]
-        }
-        Update::Changed(WatchEvent::Deleted(object)) => {
-            known.remove(&key(&object));
-            vec![(object, true)]
-        }
-        Update::Listed(mut objects) => {
-            let mut before = std::mem::replace(known, objects.iter().map(|it| (key(it), it.clone())).collect());
-            let revision = |object: &R| object.metadata().resource_version;
-            objects.retain(|now| before.remove(&key(now)).is_none_or(|then| revision(&then) != revision(now)));
-            objects.sort_by(R::order);
-            before.into_values().map(|gone| (gone, true)).chain(objects.into_iter().map(|it| (it, false))).collect()
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Namespace, ObjectMeta, Revision};
-
-    #[test]
-    fn listing_again_shows_only_what_changed_meanwhile() {
-        let list = |objects: &[(&str, i64)]| {
-            let at = |(name, revision): &(&str, i64)| {
-                Namespace::new(ObjectMeta { resource_version: Revision(*revision), ..ObjectMeta::named("", *name) })
-            };
-            Update::Listed(objects.iter().map(at).collect())
-        };
-        let mut known = BTreeMap::new();
-        news(&mut known, list(&[("same", 1), ("changed", 2), ("gone", 3)]));
-        let told = news(&mut known, list(&[("same", 1), ("changed", 4), ("new", 5)]));
-        let told: Vec<_> = told.iter().map(|(it, deleted)| (it.metadata.name.as_str(), *deleted)).collect();
-        assert_eq!(told, [("gone", true), ("changed", false), ("new", false)]);
-    }
 
     #[test]
     fn json_holds_no_control_character_and_means_the_same() {
