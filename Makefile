@@ -10,20 +10,31 @@ RUST_TEST_THREADS ?= 6
 export CARGO RUST_TEST_THREADS
 
 DEV_TOOLS = protoc etcd python3
-TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry nginx promtool
+TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry nginx promtool openssl
+# Without these the tests that need them are skipped, or fail when CI is set.
+OPTIONAL_TEST_TOOLS = kubectl kube-apiserver python-env
+PYTHON = scripts/with-tools python3 python-env -- python-env
+PYTHON_EXAMPLE = examples/site-operator
 
-.PHONY: dev simulate test test-release lint
+.PHONY: dev simulate test test-release capture-keys lint lint-python
 
 # Runs a one-machine cluster with the example web job, until Ctrl-C.
 dev:
 	@scripts/with-tools $(DEV_TOOLS) -- scripts/dev $(DEV_FLAGS)
 
 test:
-	scripts/with-tools $(TEST_TOOLS) -- $(CARGO) test --locked --no-fail-fast -- $(TEST_FLAGS)
+	scripts/with-tools $(TEST_TOOLS) --optional $(OPTIONAL_TEST_TOOLS) -- \
+		$(CARGO) test --locked --no-fail-fast -- $(TEST_FLAGS)
 
 # The slow tests, which install orch in each way that the README describes.
 test-release:
 	scripts/with-tools $(DEV_TOOLS) -- $(CARGO) test --locked --test release -- --test-threads 1 $(TEST_FLAGS)
+
+# Adds the keys of a real cluster to tests/fixtures/keys, as NAME.jsonl.
+capture-keys:
+	$(if $(NAME),,$(error name it after the release: make capture-keys NAME=0.2.0))
+	ORCH_CAPTURE_KEYS=$(NAME) scripts/with-tools $(DEV_TOOLS) etcdctl -- \
+		$(CARGO) test --locked --test e2e key_layout::a_real_cluster
 
 # Runs SEEDS seeds of the simulation, from FIRST on, optimised and on every core.
 SEEDS ?= 1000
@@ -32,9 +43,15 @@ simulate:
 	ORCH_SIMULATION_SEEDS=$(SEEDS) ORCH_SIMULATION_FIRST=$(FIRST) scripts/with-tools protoc -- \
 		$(CARGO) test --locked --release --lib simulation::every_invariant -- --nocapture
 
-lint:
+lint: lint-python
 	$(CARGO) fmt --check
 	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-targets -- -D warnings
 	scripts/with-tools protoc -- $(CARGO) clippy --locked --test release -- -D warnings
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' scripts/with-tools protoc -- $(CARGO) doc --locked --no-deps --lib --document-private-items
-	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/*
+	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/dev scripts/with-tools
+
+lint-python:
+	$(PYTHON) -m ruff check --no-cache $(PYTHON_EXAMPLE)
+	$(PYTHON) -m ruff format --no-cache --check $(PYTHON_EXAMPLE)
+	$(PYTHON) -m mypy --cache-dir target/mypy --config-file $(PYTHON_EXAMPLE)/pyproject.toml $(PYTHON_EXAMPLE)/site_operator.py
