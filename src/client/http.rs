@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
 use super::{Client, Error};
-use crate::model::{API_VERSION, Resource, Status};
+use crate::model::{API_VERSION, ApplyOutcome, Resource, Status};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Longer than the server waits for etcd, so that an outage of etcd is reported as one.
@@ -41,13 +41,18 @@ impl Client {
     }
 
     pub(super) fn api_url(&self) -> Result<Url, Error> {
-        API_VERSION.split('/').try_fold(child(self.base.clone(), "apis")?, child)
+        self.group_url(API_VERSION)
+    }
+
+    fn group_url(&self, api_version: &str) -> Result<Url, Error> {
+        api_version.split('/').try_fold(child(self.base.clone(), "apis")?, child)
     }
 
     pub(super) fn collection_url<R: Resource>(&self, namespace: Option<&str>) -> Result<Url, Error> {
+        let group = self.group_url(R::API_VERSION)?;
         match namespace.filter(|_| R::NAMESPACED) {
-            Some(namespace) => ["namespaces", namespace, R::PLURAL].into_iter().try_fold(self.api_url()?, child),
-            None => child(self.api_url()?, R::PLURAL),
+            Some(namespace) => ["namespaces", namespace, R::PLURAL].into_iter().try_fold(group, child),
+            None => child(group, R::PLURAL),
         }
     }
 
@@ -125,6 +130,11 @@ impl Client {
 
     pub(super) fn decode<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T, Error> {
         serde_json::from_slice(json).map_err(|error| self.bad_answer(error))
+    }
+
+    pub(super) fn outcome_of(&self, write: &Response) -> Result<ApplyOutcome, Error> {
+        let outcome = write.headers().get("Orch-Outcome").and_then(|value| value.to_str().ok()).unwrap_or_default();
+        serde_json::from_value(outcome.into()).map_err(|error| self.bad_answer(format!("Orch-Outcome header: {error}")))
     }
 
     pub(super) fn bad_answer(&self, cause: impl ToString) -> Error {

@@ -18,13 +18,14 @@ mod discovery;
 mod error;
 mod http;
 mod launch;
+mod objects;
 mod operations;
 mod query;
 mod raw;
 mod tasks;
 mod watch;
 
-use reqwest::{Method, Url};
+use reqwest::Url;
 
 pub use error::Error;
 pub use operations::{JobWrite, LogOptions};
@@ -32,7 +33,7 @@ pub use query::Query;
 pub use tasks::*;
 pub use watch::{Update, WatchEvent};
 
-use crate::model::{ApplyOutcome, List, Preview, Resource, Status};
+use crate::model::{ApplyOutcome, List, Preview, Resource};
 
 /// A connection to one controller. Clones share their connections.
 ///
@@ -62,28 +63,9 @@ impl Client {
         self.call(self.select::<R>(query)?).await
     }
 
-    /// Creates an object, and returns it as it was stored.
-    pub async fn create<R: Resource>(&self, object: &R) -> Result<R, Error> {
-        let url = self.collection_url::<R>(Some(namespace_of(object)))?;
-        self.call(self.http.post(url).json(object)).await
-    }
-
-    /// Replaces an object. If it carries a `resourceVersion` and was written since, the answer is 409.
-    pub async fn update<R: Resource>(&self, object: &R) -> Result<R, Error> {
-        let url = self.object_url::<R>(namespace_of(object), &object.metadata().name)?;
-        self.call(self.http.put(url).json(object)).await
-    }
-
-    /// Deletes an object. Kinds that have no namespace ignore `namespace`.
-    pub async fn delete<R: Resource>(&self, namespace: &str, name: &str) -> Result<Status, Error> {
-        self.call(self.http.request(Method::DELETE, self.object_url::<R>(namespace, name)?)).await
-    }
-
     /// Creates or updates a namespace, a secret or the scheduler's settings.
     pub(crate) async fn apply_plain<R: Resource>(&self, object: &R) -> Result<ApplyOutcome, Error> {
-        let response = self.send(self.http.put(self.operation_url(object, "apply")?).json(object)).await?;
-        let outcome = response.headers().get("Orch-Outcome").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        serde_json::from_value(outcome.into()).map_err(|error| self.bad_answer(format!("Orch-Outcome header: {error}")))
+        self.apply_object(object).await
     }
 
     /// Says what [`apply_plain`](Self::apply_plain) would do.

@@ -2,7 +2,6 @@
 
 use futures::stream::{Stream, TryStreamExt};
 use reqwest::{RequestBuilder, Url};
-use serde::de::{Deserialize, IntoDeserializer, value};
 
 use super::http::child;
 use super::{Client, Error, Query, Update, WatchEvent, namespace_of};
@@ -115,9 +114,7 @@ impl Client {
 
     async fn write_job(&self, request: RequestBuilder) -> Result<JobWrite, Error> {
         let response = self.send(request).await?;
-        let header = response.headers().get("Orch-Outcome").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let outcome = ApplyOutcome::deserialize(header.into_deserializer())
-            .map_err(|error: value::Error| self.bad_answer(format!("Orch-Outcome header: {error}")))?;
+        let outcome = self.outcome_of(&response)?;
         Ok(JobWrite { job: self.decode(&self.body(response).await?)?, outcome })
     }
 }

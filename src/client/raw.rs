@@ -40,7 +40,7 @@ impl Client {
         query: &[(&str, String)],
         accept: Option<&str>,
     ) -> Result<BoxStream<'static, Result<WatchEvent<Value>, Error>>, Error> {
-        Ok(self.events::<Value>(self.raw_request(Method::GET, path, query, accept)?).await?.boxed())
+        Ok(self.watch_list::<Value>(self.raw_request(Method::GET, path, query, accept)?).await?.boxed())
     }
 
     fn raw_request(

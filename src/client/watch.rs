@@ -50,11 +50,11 @@ impl Client {
         query: &Query,
         from: Revision,
     ) -> Result<impl Stream<Item = Result<WatchEvent<R>, Error>> + Send + Unpin + use<R>, Error> {
-        self.events::<R>(self.select::<R>(query)?.query(&[("resourceVersion", from.to_string())])).await
+        self.watch_list::<R>(self.select::<R>(query)?.query(&[("resourceVersion", from.to_string())])).await
     }
 
     /// Turns a request for a list into a watch.
-    pub(super) async fn events<R: DeserializeOwned + Send + 'static>(
+    pub(super) async fn watch_list<R: DeserializeOwned + Send + 'static>(
         &self,
         list: reqwest::RequestBuilder,
     ) -> Result<impl Stream<Item = Result<WatchEvent<R>, Error>> + Send + Unpin + use<R>, Error> {

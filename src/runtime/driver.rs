@@ -8,12 +8,14 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::effects::Effects;
 use super::engine::Engine;
 use super::membership::Membership;
 use super::{Reconciler, Runtime};
 use crate::model::{self, Leader, Revision, Timestamp};
 use crate::store::election::{Answer, Candidacy};
-use crate::store::{Backoff, Decoded, Etcd, Following, Mirror, StoreError, clock, follow};
+use crate::store::{Backoff, Decoded, Etcd, Following, Interest, Mirror, StoreError, clock, follow};
+use crate::typed::Kinds;
 
 /// How long the loops may decide before the mirror and the committer are served again.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -27,7 +29,10 @@ pub(super) async fn run(
     mirror: Arc<Mirror>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), StoreError> {
-    let Runtime { etcd: config, leader_key, lease_ttl: ttl, address, reconcilers } = runtime;
+    let Runtime { etcd: config, leader_key, lease_ttl: ttl, effect_timeout, address, reconcilers } = runtime;
+    let serves_api = address.is_some();
+    let kinds = reconcilers.iter().map(|reconciler| reconciler.kinds()).reduce(Kinds::union).filter(|_| !serves_api);
+    let interest = Interest { leader_key: leader_key.clone(), chosen: kinds.and_then(Kinds::into_keys) };
     let id = uuid::Uuid::new_v4().to_string();
     let stop = CancellationToken::new();
     let _stop_if_dropped = stop.clone().drop_guard();
@@ -36,10 +41,12 @@ pub(super) async fn run(
 
     let membership = Membership { etcd: etcd.clone(), config, ttl, id: id.clone(), address, lease: lease.clone() };
     let membership = tokio::spawn(membership.run(stop.clone()));
-    let follower = AbortOnDropHandle::new(tokio::spawn(follow(etcd.clone(), leader_key.clone(), sender)));
+    let follower = AbortOnDropHandle::new(tokio::spawn(follow(etcd.clone(), interest, sender)));
     let driver = Driver {
         reconcilers,
+        effects: Effects::new(etcd.clone(), Arc::clone(&mirror), effect_timeout),
         mirror,
+        serves_api,
         candidacy: Candidacy { etcd, key: leader_key, holder: id, lease: 0 },
         lease,
         holder: None,
@@ -68,7 +75,10 @@ pub(super) async fn run(
 
 struct Driver {
     reconcilers: Vec<Arc<dyn Reconciler>>,
+    effects: Effects,
     mirror: Arc<Mirror>,
+    /// Only the API's watches read the journal.
+    serves_api: bool,
     candidacy: Candidacy,
     lease: watch::Sender<Option<i64>>,
     /// The leader key, as the mirror has it.
@@ -112,6 +122,12 @@ impl Driver {
                     }
                 }
                 Ok(()) = lease.changed() => self.step_down("its lease changed"),
+                Some(finished) = self.effects.next() => match (finished, &mut self.role) {
+                    (Ok(finished), Role::Leader { engine, .. }) => {
+                        engine.finished(&mut self.mirror.cluster.write(), finished, clock::now());
+                    }
+                    _ => self.step_down("an effect was lost"),
+                },
                 Some(update) = updates.recv() => {
                     self.on_update(update);
                     // All that has queued up, or busy loops would hold the mirror to one message a slice.
@@ -144,6 +160,7 @@ impl Driver {
 
         let started = Instant::now();
         while engine.step(&mut self.mirror.cluster.write(), clock::now()) && started.elapsed() < TIME_SLICE {}
+        engine.due_effects().into_iter().for_each(|due| self.effects.start(due));
         if let Some(batch) = engine.next_batch() {
             let (candidacy, fence) = (self.candidacy.clone(), *fence);
             self.call = Some(spawn(async move { Reply::Committed(candidacy.commit(batch, fence).await) }));
@@ -229,7 +246,9 @@ impl Driver {
                     if let Role::Leader { engine, .. } = &mut self.role {
                         engine.observe(&cluster, &observed, now);
                     }
-                    journal.push(revision, observed, bytes);
+                    if self.serves_api {
+                        journal.push(revision, observed, bytes);
+                    }
                 }
                 Decoded::Leader(holder) => self.holder = holder,
                 Decoded::Other => {}
@@ -251,6 +270,7 @@ impl Driver {
     /// Forgets what was pending. Whatever is in flight is fenced off by the next claim, ours or another's.
     fn step_down(&mut self, why: &str) {
         self.call = None;
+        self.effects.cancel();
         if let Role::Leader { engine, .. } = std::mem::replace(&mut self.role, Role::Follower) {
             tracing::warn!("no longer leading: {why}");
             engine.resign(&mut self.mirror.cluster.write());

@@ -2,27 +2,41 @@
 //! that the simulation runs exactly this.
 
 use std::collections::{BTreeSet, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::queue::WorkQueue;
-use super::{Decision, Reconciler, Wake};
+use super::effects::Finished;
+use super::lane::Lane;
+use super::reconciler::Effect;
+use super::{Decision, Reconciler};
 use crate::model::{Duration, Revision, Timestamp};
 use crate::state::{Change, Claim, Cluster, Context, ObjectKey, Observed};
-use crate::store::{Backoff, Batch, Committer, Released};
+use crate::store::{Batch, Committer, Released};
 
-struct Loop {
-    reconciler: Arc<dyn Reconciler>,
-    queue: WorkQueue,
-    /// The keys that are failing, each with the time before which it is not tried again.
-    failing: HashMap<ObjectKey, (Backoff, Timestamp)>,
+/// A decision whose changes are pending.
+struct Flight {
+    /// The loops that want the key next. The first is the one that decided.
+    lanes: Vec<usize>,
+    has_lost: bool,
+    effect: Option<Effect>,
+}
+
+/// An effect that may start.
+pub(super) struct Due {
+    pub lane: usize,
+    pub key: ObjectKey,
+    pub effect: Effect,
+    pub leader_since: Timestamp,
 }
 
 pub(crate) struct Engine {
-    loops: Vec<Loop>,
+    lanes: Vec<Lane>,
     committer: Committer,
-    /// For each key with changes pending, the loops that want it next.
-    parked: HashMap<ObjectKey, Vec<usize>>,
+    flights: HashMap<ObjectKey, Flight>,
+    /// The subject of each part of the transaction in flight.
+    unanswered: Vec<ObjectKey>,
+    /// Those of them that the mirror has shown first. Only the answer says whether their changes landed.
+    shown_early: Vec<ObjectKey>,
+    due: Vec<Due>,
     /// The loops take turns, so that a busy one starves no other.
     turn: usize,
     leader_since: Timestamp,
@@ -35,15 +49,13 @@ pub(crate) struct Engine {
 impl Engine {
     /// `cluster` must show every transaction that can still land. `seed` must be new.
     pub fn new(reconcilers: &[Arc<dyn Reconciler>], cluster: &Cluster, now: Timestamp, seed: u128) -> Self {
-        let start = |reconciler: &Arc<dyn Reconciler>| {
-            let mut queue = WorkQueue::default();
-            reconciler.start(cluster, &mut Wake { queue: &mut queue, now });
-            Loop { reconciler: Arc::clone(reconciler), queue, failing: HashMap::new() }
-        };
         Self {
-            loops: reconcilers.iter().map(start).collect(),
+            lanes: reconcilers.iter().map(|reconciler| Lane::new(reconciler, cluster, now)).collect(),
             committer: Committer::default(),
-            parked: HashMap::new(),
+            flights: HashMap::new(),
+            unanswered: Vec::new(),
+            shown_early: Vec::new(),
+            due: Vec::new(),
             turn: 0,
             leader_since: now,
             last_step: now,
@@ -58,12 +70,11 @@ impl Engine {
     }
 
     pub fn observe(&mut self, cluster: &Cluster, observed: &Observed, now: Timestamp) {
-        for Loop { reconciler, queue, .. } in &mut self.loops {
-            let mut wake = Wake { queue, now };
+        for lane in &mut self.lanes {
             if observed.mended {
-                reconciler.start(cluster, &mut wake);
+                lane.start(cluster, now);
             }
-            reconciler.route(cluster, observed, &mut wake);
+            lane.route(cluster, observed, now);
         }
     }
 
@@ -75,18 +86,44 @@ impl Engine {
     }
 
     pub fn next_batch(&mut self) -> Option<Batch> {
-        self.committer.next_batch()
+        let batch = self.committer.next_batch()?;
+        self.unanswered = self.committer.last_subjects();
+        Some(batch)
     }
 
     /// `written_at` is `None` for a transaction that wrote nothing.
     pub fn answered(&mut self, cluster: &mut Cluster, written_at: Option<Revision>, landed: &[bool], now: Timestamp) {
-        let released = self.committer.answered(written_at.unwrap_or(cluster.revision()), landed);
+        for (key, landed) in self.unanswered.drain(..).zip(landed) {
+            self.flights.get_mut(&key).into_iter().for_each(|flight| flight.has_lost |= !landed);
+        }
+        let mut released = self.committer.answered(written_at.unwrap_or(cluster.revision()), landed);
+        released.subjects.append(&mut self.shown_early);
         self.release(cluster, released, now);
         self.confirm(cluster, 0, now);
     }
 
+    pub(super) fn due_effects(&mut self) -> Vec<Due> {
+        std::mem::take(&mut self.due)
+    }
+
+    /// `cluster` must show all that the effect wrote.
+    pub(super) fn finished(&mut self, cluster: &mut Cluster, finished: Finished, now: Timestamp) {
+        let Finished { lane: index, key, outcome } = finished;
+        let lane = &mut self.lanes[index];
+        if lane.working.remove(&key) == Some(true) {
+            lane.queue.push(&key);
+        }
+        match outcome {
+            Ok(decision) if self.flights.contains_key(&key) && !decision.changes.iter().all(Change::is_empty) => {
+                lane.queue.push(&key);
+                lane.follow_ups.insert(key, decision);
+            }
+            outcome => self.carry_out(index, key, outcome, cluster, now),
+        }
+    }
+
     pub fn next_due(&self) -> Option<Timestamp> {
-        self.loops.iter().filter_map(|each| each.queue.next_due()).min()
+        self.lanes.iter().flat_map(|lane| [lane.queue.next_due(), lane.restart_at]).flatten().min()
     }
 
     #[cfg(test)]
@@ -97,7 +134,11 @@ impl Engine {
     /// The keys whose last decision failed, each with the name of its loop.
     #[cfg(test)]
     pub fn failing(&self) -> impl Iterator<Item = (&'static str, &ObjectKey)> {
-        self.loops.iter().flat_map(|each| each.failing.keys().map(|key| (each.reconciler.name(), key)))
+        static EVERY_KEY: ObjectKey = ObjectKey { namespace: String::new(), name: String::new() };
+        self.lanes.iter().flat_map(|lane| {
+            let keys = lane.failing.keys().chain(lane.restart_at.map(|_| &EVERY_KEY));
+            keys.map(|key| (lane.reconciler.name(), key))
+        })
     }
 
     /// Takes one key from one loop's queue. Says whether there was one.
@@ -105,15 +146,18 @@ impl Engine {
         // Timers were set by a clock that has since been put back: let every key set its own again.
         if self.last_step.since(now) > Duration::from_secs(1) {
             self.leader_since = self.leader_since.min(now);
-            self.loops.iter_mut().for_each(|each| each.queue.release_timers(Timestamp::from_unix_millis(i64::MAX)));
+            for lane in &mut self.lanes {
+                lane.queue.release_timers(Timestamp::from_unix_millis(i64::MAX));
+                lane.restart_at = lane.restart_at.min(Some(now));
+                lane.conflicts.clear();
+            }
         }
         self.last_step = now;
 
-        for _ in 0..self.loops.len() {
+        for _ in 0..self.lanes.len() {
             let index = self.turn;
-            self.turn = (self.turn + 1) % self.loops.len();
-            let Loop { reconciler, queue, .. } = &mut self.loops[index];
-            if let Some(key) = queue.pop(now, |key| reconciler.priority(cluster, key)) {
+            self.turn = (self.turn + 1) % self.lanes.len();
+            if let Some(key) = self.lanes[index].pop(cluster, now) {
                 self.decide(index, key, cluster, now);
                 return true;
             }
@@ -122,21 +166,41 @@ impl Engine {
     }
 
     fn decide(&mut self, index: usize, key: ObjectKey, cluster: &mut Cluster, now: Timestamp) {
-        if self.committer.is_pending(&key) {
-            return self.park(index, key, cluster);
+        let lane = &mut self.lanes[index];
+        if let Some(was_woken) = lane.working.get_mut(&key) {
+            return *was_woken = true;
         }
-        let this = &mut self.loops[index];
-        if let Some((_, not_before)) = this.failing.get(&key).filter(|(_, not_before)| now < *not_before) {
-            return this.queue.push_at(&key, *not_before);
+        if let Some(flight) = self.flights.get_mut(&key) {
+            lane.keep_place(cluster, &key);
+            if !flight.lanes.contains(&index) {
+                flight.lanes.push(index);
+            }
+            return;
+        }
+        if let Some(decision) = lane.follow_ups.remove(&key) {
+            // This turn may also have stood for a wake-up.
+            lane.queue.push(&key);
+            return self.carry_out(index, key, Ok(decision), cluster, now);
+        }
+        if let Some(not_before) = lane.held_until(&key).filter(|not_before| now < *not_before) {
+            return lane.queue.push_at(&key, not_before);
         }
 
         self.seed = self.seed.wrapping_add(1);
-        let context = Context::new(now, self.leader_since, self.seed);
-        let outcome = catch_unwind(AssertUnwindSafe(|| this.reconciler.reconcile(cluster, &key, &context)));
-        let outcome = outcome.unwrap_or_else(|_| Err("it panicked".into())).map_err(|error| error.to_string());
-        match outcome.and_then(|decision| self.submit(index, &key, decision, cluster, now)) {
-            Ok(()) => drop(self.loops[index].failing.remove(&key)),
-            Err(why) => self.loops[index].back_off(key, &why, now),
+        let outcome = lane.reconcile(cluster, &key, &Context::new(now, self.leader_since, self.seed));
+        self.carry_out(index, key, outcome, cluster, now);
+    }
+
+    fn carry_out(
+        &mut self,
+        index: usize,
+        key: ObjectKey,
+        outcome: Result<Decision, String>,
+        cluster: &mut Cluster,
+        now: Timestamp,
+    ) {
+        if let Err(why) = outcome.and_then(|decision| self.submit(index, &key, decision, cluster, now)) {
+            self.lanes[index].back_off(key, &why, now);
         }
     }
 
@@ -148,32 +212,40 @@ impl Engine {
         cluster: &mut Cluster,
         now: Timestamp,
     ) -> Result<(), String> {
-        let Decision { mut changes, again_at } = decision;
-        let queue = &mut self.loops[index].queue;
-        again_at.into_iter().for_each(|time| queue.push_at(key, time));
+        let Decision { mut changes, again_at, again_after, effect } = decision;
+        let lane = &mut self.lanes[index];
+        again_at.into_iter().chain(again_after.map(|delay| now + delay)).for_each(|time| lane.queue.push_at(key, time));
+        changes.retain(|change| !change.is_empty());
+        let decided = changes.len();
         if now < self.deletes_only_until && !changes.iter().all(Change::only_deletes) {
-            queue.push_at(key, self.deletes_only_until);
+            lane.queue.push_at(key, self.deletes_only_until);
             changes.retain(Change::only_deletes);
         }
         // A damaged value's revision is not known, so a guard on it would fail for ever.
         changes.retain(|change| !change.guards.iter().any(|(key, _)| cluster.damaged().contains_key(key)));
+        let (effect, has_changes) = (effect.filter(|_| changes.len() == decided), !changes.is_empty());
 
         let claims: Vec<Claim> = changes.iter().flat_map(|change| change.claims.iter().cloned()).collect();
         self.committer.submit(key, changes)?;
         claims.iter().for_each(|claim| cluster.count_claim(claim, true));
-        if self.committer.is_pending(key) {
-            self.park(index, key.clone(), cluster);
+        // An effect may yet fail, and the waits must then go on growing.
+        if effect.is_none() {
+            lane.failing.remove(key);
+        }
+        match effect {
+            effect if has_changes => {
+                lane.keep_place(cluster, key);
+                self.flights.insert(key.clone(), Flight { lanes: vec![index], has_lost: false, effect });
+            }
+            Some(effect) => self.begin(index, key, effect),
+            None => drop(lane.conflicts.remove(key)),
         }
         Ok(())
     }
 
-    fn park(&mut self, index: usize, key: ObjectKey, cluster: &Cluster) {
-        let Loop { reconciler, queue, .. } = &mut self.loops[index];
-        queue.keep_place(&key, reconciler.priority(cluster, &key));
-        let waiting = self.parked.entry(key).or_default();
-        if !waiting.contains(&index) {
-            waiting.push(index);
-        }
+    fn begin(&mut self, lane: usize, key: &ObjectKey, effect: Effect) {
+        self.lanes[lane].working.insert(key.clone(), false);
+        self.due.push(Due { lane, key: key.clone(), effect, leader_since: self.leader_since });
     }
 
     fn release(&mut self, cluster: &mut Cluster, released: Released, now: Timestamp) {
@@ -183,21 +255,24 @@ impl Engine {
             self.observe(cluster, &Observed::released(node), now);
         }
         for key in released.subjects {
-            let waiting = self.parked.remove(&key).unwrap_or_default();
-            // The loop that decided is first in the list, and lets one that waited go before it.
-            self.turn = waiting.get(1).copied().unwrap_or(self.turn);
-            waiting.into_iter().for_each(|index| self.loops[index].queue.resume(&key));
+            if self.unanswered.contains(&key) {
+                self.shown_early.push(key);
+            } else if let Some(flight) = self.flights.remove(&key) {
+                self.land(&key, flight, now);
+            }
         }
     }
-}
 
-impl Loop {
-    fn back_off(&mut self, key: ObjectKey, why: &str, now: Timestamp) {
-        let fresh = || (Backoff::new(std::time::Duration::from_millis(100), std::time::Duration::from_secs(60)), now);
-        let (backoff, not_before) = self.failing.entry(key.clone()).or_insert_with(fresh);
-        let wait = Duration::from_millis(u64::try_from(backoff.next_wait().as_millis()).unwrap_or(u64::MAX));
-        tracing::error!("{} failed on {key} and will try again in {wait}: {why}", self.reconciler.name());
-        *not_before = now + wait;
-        self.queue.push_at(&key, *not_before);
+    fn land(&mut self, key: &ObjectKey, Flight { lanes, has_lost, effect }: Flight, now: Timestamp) {
+        let decider = lanes[0];
+        if has_lost {
+            self.lanes[decider].note_conflict(key, now);
+        } else {
+            self.lanes[decider].conflicts.remove(key);
+            effect.into_iter().for_each(|effect| self.begin(decider, key, effect));
+        }
+        // The loop that decided lets one that waited go before it.
+        self.turn = lanes.get(1).copied().unwrap_or(self.turn);
+        lanes.into_iter().for_each(|index| self.lanes[index].queue.resume(key));
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Reconciler`] is level-triggered and pure: an event only says where to look, and a decision
 //! follows from the cluster and the time alone. [`Runtime`] does the rest: it follows etcd, elects
 //! one leader among the replicas, queues keys, commits changes behind a fence, and backs off.
+//! [`Controller`] makes a reconciler for one kind out of functions, and `docs/sdk.md` shows how.
 //!
 //! ```no_run
 //! use orch::model::{Action, Duration, RequestSpec};
@@ -47,8 +48,11 @@
 //! # }
 //! ```
 
+mod controller;
 mod driver;
+mod effects;
 mod engine;
+mod lane;
 mod membership;
 mod queue;
 mod reconciler;
@@ -56,12 +60,14 @@ mod reconciler;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use controller::Controller;
 #[cfg(test)]
 pub(crate) use engine::Engine;
 pub(crate) use membership::CONTROLLERS_PREFIX;
 pub use queue::Wake;
-pub use reconciler::{Decision, Outcome, Reconciler};
+pub use reconciler::{Decision, Failure, Outcome, Reconciler};
 
+use crate::model::check_node_name;
 use crate::store::{Etcd, EtcdConfig, Mirror, StoreError, election};
 
 /// A set of reconcilers that share one mirror and one leader election.
@@ -69,18 +75,21 @@ pub struct Runtime {
     etcd: EtcdConfig,
     leader_key: String,
     lease_ttl: Duration,
+    effect_timeout: Duration,
     /// For a controller, the URL of its API.
     address: Option<String>,
     reconcilers: Vec<Arc<dyn Reconciler>>,
 }
 
 impl Runtime {
-    /// Of all processes that use the same `name`, one at a time runs its reconcilers.
+    /// Of all processes that use the same `name`, one at a time runs its reconcilers. It may have letters, digits, `-`,
+    /// `.` and `_`.
     pub fn new(etcd: EtcdConfig, name: &str) -> Self {
         Self {
             etcd,
             leader_key: format!("leaders/{name}"),
             lease_ttl: Duration::from_secs(5),
+            effect_timeout: Duration::from_secs(30),
             address: None,
             reconcilers: Vec::new(),
         }
@@ -101,9 +110,16 @@ impl Runtime {
         Self { lease_ttl, ..self }
     }
 
+    /// How long an [effect](Decision::effect) may take before it is dropped. Thirty seconds unless set.
+    pub fn effect_timeout(self, effect_timeout: Duration) -> Self {
+        Self { effect_timeout, ..self }
+    }
+
     /// Runs until `shutdown` completes, then hands the lead over. It waits out an etcd that is
-    /// away, and fails only on one that it cannot use.
+    /// away or holds no cluster yet, and fails only on one that it cannot use, or on a bad name.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), StoreError> {
+        let name = self.leader_key.strip_prefix("leaders/").unwrap_or(&self.leader_key);
+        check_node_name(name).map_err(|why| StoreError::Unusable(format!("the runtime's name {name:?} {why}")))?;
         let etcd = Etcd::connect(&self.etcd).await?;
         let mirror = Arc::new(Mirror::new(&etcd));
         self.run_on(etcd, mirror, shutdown).await

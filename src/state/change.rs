@@ -99,14 +99,16 @@ impl Change {
         self
     }
 
-    /// Both changes as one.
-    pub(crate) fn and(mut self, other: Self) -> Self {
+    /// Both changes as one. They must not write the same object.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
         self.writes.extend(other.writes);
         self.claims.extend(other.claims);
         other.guards.into_iter().fold(self, |change, (key, revision)| change.guard(key, revision))
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether it writes nothing.
+    pub fn is_empty(&self) -> bool {
         self.writes.is_empty()
     }
 

@@ -1,6 +1,6 @@
 //! What a decision may know besides the cluster: the time, and where new IDs come from.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
 
@@ -17,18 +17,18 @@ pub struct Context {
     /// When this process took the lead. Time before it should count against no deadline.
     pub leader_since: Timestamp,
     seed: Uuid,
-    issued: Cell<u64>,
+    issued: AtomicU64,
 }
 
 impl Context {
     /// No two decisions may share a seed.
     pub(crate) fn new(now: Timestamp, leader_since: Timestamp, seed: u128) -> Self {
-        Self { now, leader_since, seed: Uuid::from_u128(seed), issued: Cell::new(0) }
+        Self { now, leader_since, seed: Uuid::from_u128(seed), issued: AtomicU64::new(0) }
     }
 
     /// A new UUID.
     pub fn new_id(&self) -> String {
-        let number = self.issued.replace(self.issued.get() + 1);
+        let number = self.issued.fetch_add(1, Ordering::Relaxed);
         Uuid::new_v5(&self.seed, &number.to_le_bytes()).to_string()
     }
 

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
 use super::{Alloc, Cluster, Key, ObjectKey, Observed, Record, Table};
 use crate::model::{
-    Allocation, AllocationPhase, Health, Job, JobStatus, ObjectMeta, Resource, Revision, StoredJob, StoredJobStatus,
+    Allocation, AllocationPhase, Health, Job, JobStatus, ObjectMeta, Revision, StoredJob, StoredJobStatus,
 };
 
 /// Cheap to make and to keep: the halves are put together only when it is written out.
@@ -92,10 +91,6 @@ impl View {
     fn merged_metadata(&self) -> ObjectMeta {
         ObjectMeta { resource_version: self.revision(), ..self.metadata().clone() }
     }
-
-    fn typed<R: DeserializeOwned>(&self) -> Option<R> {
-        serde_json::to_value(self).and_then(serde_json::from_value).ok()
-    }
 }
 
 impl Serialize for View {
@@ -137,19 +132,6 @@ impl Observed {
 }
 
 impl Cluster {
-    /// A copy of one object, as the API would give it. `namespace` is empty for kinds that have none.
-    pub fn get<R: Resource>(&self, namespace: &str, name: &str) -> Option<R> {
-        self.view(Table::named(R::PLURAL)?, namespace, name)?.typed()
-    }
-
-    /// Copies of a job's allocations, as the API would give them.
-    pub fn allocations_of(&self, job: &ObjectKey) -> impl Iterator<Item = Allocation> {
-        self.job(job)
-            .into_iter()
-            .flat_map(|job| job.own_allocations())
-            .filter_map(|alloc| View::Allocation(alloc.clone()).typed())
-    }
-
     pub(crate) fn view(&self, table: Table, namespace: &str, name: &str) -> Option<View> {
         match table {
             Table::Allocation => self.allocation(namespace, name).cloned().map(View::Allocation),

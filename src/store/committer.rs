@@ -133,6 +133,11 @@ impl Committer {
         Some(Batch { sequence: self.sequence, parts })
     }
 
+    /// The subject of each part of the transaction that [`Committer::next_batch`] has just given.
+    pub fn last_subjects(&self) -> Vec<ObjectKey> {
+        self.sent.back().into_iter().flat_map(|sent| &sent.parts).map(|(subject, _)| subject.clone()).collect()
+    }
+
     /// etcd has answered the transaction in flight. The mirror shows its outcome, and whatever made
     /// a child fail, from `visible_at` on. What else was decided with a failed child is dropped.
     pub fn answered(&mut self, visible_at: Revision, landed: &[bool]) -> Released {

@@ -1,12 +1,13 @@
 //! Lists the cluster at one revision, then follows one watch. After any trouble it lists again.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::Sender;
 
 use super::etcd::after_prefix;
-use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, format};
+use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, election, format};
 use crate::model::{Leader, Revision};
 use crate::state::{Cluster, Key, Stored, Table};
 
@@ -16,6 +17,27 @@ const CHECK_EVERY: Duration = Duration::from_secs(2);
 const MOST_SILENT_CHECKS: u32 = 5;
 /// How many nodes' allocations are listed as one range.
 const NODES_PER_RANGE: usize = 64;
+
+/// What a mirror follows.
+pub(crate) struct Interest {
+    pub leader_key: String,
+    /// Prefixes, which end in a slash, and whole keys, in order. `None` is every table.
+    pub chosen: Option<Arc<[String]>>,
+}
+
+impl Interest {
+    fn covers(&self, key: &str) -> bool {
+        let covers = |chosen: &String| if chosen.ends_with('/') { key.starts_with(chosen) } else { key == chosen };
+        self.chosen.as_ref().is_none_or(|chosen| chosen.iter().any(covers))
+    }
+
+    /// Only one watch keeps the kinds and the leader key in step, and it has one range. That reaches to the end, for
+    /// the `sync` key. Allocations and their reports, which are most of the traffic, sort first and so can be left out.
+    fn first_watched(&self) -> &str {
+        let first = self.chosen.as_ref().and_then(|chosen| chosen.first());
+        first.map_or("", |first| first.min(&self.leader_key).as_str())
+    }
+}
 
 pub(crate) enum Following {
     /// The whole cluster, in the place of all that was known, and the leader key's holder.
@@ -34,10 +56,10 @@ pub(crate) enum Decoded {
 }
 
 /// Runs until the receiver goes, or until etcd turns out to hold something unusable.
-pub(crate) async fn follow(etcd: Etcd, leader_key: String, updates: Sender<Following>) -> Result<(), StoreError> {
+pub(crate) async fn follow(etcd: Etcd, interest: Interest, updates: Sender<Following>) -> Result<(), StoreError> {
     let mut backoff = Backoff::reconnect();
     loop {
-        let error = match list_and_watch(&etcd, &leader_key, &updates, &mut backoff).await {
+        let error = match list_and_watch(&etcd, &interest, &updates, &mut backoff).await {
             Ok(()) => return Ok(()),
             Err(error @ StoreError::Unusable(_)) => return Err(error),
             Err(error) => error,
@@ -51,18 +73,23 @@ pub(crate) async fn follow(etcd: Etcd, leader_key: String, updates: Sender<Follo
 
 async fn list_and_watch(
     etcd: &Etcd,
-    leader_key: &str,
+    interest: &Interest,
     updates: &Sender<Following>,
     backoff: &mut Backoff,
 ) -> Result<(), StoreError> {
+    let leader_key = interest.leader_key.as_str();
     let (listed_at, uid, leader) = loop {
         match etcd.read([format::KEY, leader_key]).await? {
             (revision, [Some(format), leader]) => break (revision, format::cluster_uid(&format)?, leader),
-            (_, [None, _]) => format::initialise(etcd).await?,
+            (_, [None, _]) if leader_key == election::KEY => format::initialise(etcd).await?,
+            (_, [None, _]) => {
+                let why = format!("no controller has made a cluster under {} yet", etcd.full_key(""));
+                return Err(StoreError::unavailable(etcd.endpoints(), why));
+            }
         }
     };
-    let cluster = list(etcd, listed_at).await?;
-    let mut watch = etcd.watch("", listed_at).await?;
+    let cluster = list(etcd, interest, listed_at).await?;
+    let mut watch = etcd.watch_from(interest.first_watched(), listed_at).await?;
     if updates.send(Following::Listed(Box::new(cluster), leader.map(|raw| decode_leader(&raw.value)))).await.is_err() {
         return Ok(());
     }
@@ -73,7 +100,7 @@ async fn list_and_watch(
         loop {
             let events = watch.next().await?;
             progress.send_replace(events.last().map_or(listed_at, |event| event.revision));
-            let decoded = events.into_iter().map(|event| (event.revision, decode(event, leader_key))).collect();
+            let decoded = events.into_iter().map(|event| (event.revision, decode(event, interest))).collect();
             if updates.send(Following::Changed(decoded)).await.is_err() {
                 return Ok(());
             }
@@ -109,13 +136,15 @@ async fn check(etcd: &Etcd, leader_key: &str, uid: &str, seen: tokio::sync::watc
     }
 }
 
-async fn list(etcd: &Etcd, at: Revision) -> Result<Cluster, StoreError> {
+async fn list(etcd: &Etcd, interest: &Interest, at: Revision) -> Result<Cluster, StoreError> {
     let mut cluster = Cluster::default();
-    for table in Table::ALL {
-        let prefix = format!("{}/", table.name());
-        // Nodes are listed first, and their names cut the two large tables into small ranges.
-        let mut bounds = BTreeSet::from([prefix.clone(), after_prefix(&prefix)]);
-        if matches!(table, Table::Allocation | Table::Report) {
+    cluster.chosen.clone_from(&interest.chosen);
+    let tables = || Table::ALL.iter().map(|table| format!("{}/", table.name())).collect();
+    for prefix in interest.chosen.clone().unwrap_or_else(tables).iter() {
+        let end = if prefix.ends_with('/') { after_prefix(prefix) } else { format!("{prefix}\0") };
+        // In a whole mirror nodes are listed first, and their names cut the two large tables into small ranges.
+        let mut bounds = BTreeSet::from([prefix.clone(), end]);
+        if matches!(Table::named(prefix.trim_end_matches('/')), Some(Table::Allocation | Table::Report)) {
             bounds.extend(cluster.nodes().keys().step_by(NODES_PER_RANGE).map(|node| format!("{prefix}{node}/")));
         }
         for (first, end) in bounds.iter().zip(bounds.iter().skip(1)) {
@@ -132,14 +161,14 @@ async fn list(etcd: &Etcd, at: Revision) -> Result<Cluster, StoreError> {
     Ok(cluster)
 }
 
-fn decode(event: RawEvent, leader_key: &str) -> Decoded {
-    match (Key::parse(&event.key), event.value) {
+fn decode(event: RawEvent, interest: &Interest) -> Decoded {
+    match (Key::parse(&event.key).filter(|_| interest.covers(&event.key)), event.value) {
         (Some(key), Some(value)) => {
             let stored = decode_record(&key, &value, event.revision);
             Decoded::Record(key, stored, value.len())
         }
         (Some(key), None) => Decoded::Record(key, Stored::Absent, 0),
-        (None, value) if event.key == leader_key => Decoded::Leader(value.as_deref().map(decode_leader)),
+        (None, value) if event.key == interest.leader_key => Decoded::Leader(value.as_deref().map(decode_leader)),
         (None, _) => Decoded::Other,
     }
 }

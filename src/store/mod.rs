@@ -18,7 +18,7 @@ pub(crate) use committer::{Batch, Committer, Released};
 pub use error::StoreError;
 pub use etcd::EtcdConfig;
 pub(crate) use etcd::{Etcd, Raw};
-pub(crate) use follower::{Decoded, Following, follow};
+pub(crate) use follower::{Decoded, Following, Interest, follow};
 pub(crate) use lease::Lease;
 pub(crate) use mirror::Mirror;
 pub(crate) use retry::Backoff;

@@ -2,7 +2,7 @@
 
 use etcd_client::{EventType, WatchOptions, WatchStream};
 
-use super::etcd::{CALL_TIMEOUT, LARGEST_MESSAGE};
+use super::etcd::{CALL_TIMEOUT, LARGEST_MESSAGE, after_prefix};
 use super::{Etcd, StoreError};
 use crate::model::Revision;
 
@@ -26,10 +26,19 @@ pub(crate) struct Watch {
 impl Etcd {
     /// Follows every change after revision `after` to keys that start with `prefix`.
     pub async fn watch(&self, prefix: &str, after: Revision) -> Result<Watch, StoreError> {
+        self.watch_range(prefix, WatchOptions::new().with_prefix(), after).await
+    }
+
+    /// The same for every key of the cluster from `first` on.
+    pub async fn watch_from(&self, first: &str, after: Revision) -> Result<Watch, StoreError> {
+        self.watch_range(first, WatchOptions::new().with_range(after_prefix(&self.full_key(""))), after).await
+    }
+
+    async fn watch_range(&self, first: &str, range: WatchOptions, after: Revision) -> Result<Watch, StoreError> {
         // Older etcd misses a delete when a watch starts exactly at the compacted revision. Starting
         // one early turns that case into an error, at the cost of events that `next` drops.
-        let options = WatchOptions::new().with_prefix().with_start_revision(after.0);
-        let key = self.full_key(prefix);
+        let options = range.with_start_revision(after.0);
+        let key = self.full_key(first);
         let stream = self.call(CALL_TIMEOUT, async |client| {
             client.watch_client().max_decoding_message_size(LARGEST_MESSAGE).watch(key, Some(options)).await
         });

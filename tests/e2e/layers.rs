@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A layer may use only those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 15] = [
     "model",
     "manifest",
     "state",
+    "typed",
     "scheduler",
     "net",
     "store",
@@ -18,10 +19,11 @@ const LAYERS: [&str; 13] = [
     "server",
     "agent",
     "client",
+    "testing",
     "cli",
     "daemon",
 ];
-const PURE: [&str; 5] = ["model", "manifest", "state", "scheduler", "controllers"];
+const PURE: [&str; 6] = ["model", "manifest", "state", "typed", "scheduler", "controllers"];
 
 /// A source file without its comments, strings and tests.
 struct Source {
