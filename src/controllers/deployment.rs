@@ -65,7 +65,7 @@ impl Reconciler for DeploymentLoop {
         if deployment != **stored {
             change = change.update(deployment);
         }
-        Ok(Decision { changes: vec![change.relying_on(job.job)], again_at })
+        Ok(Decision { changes: vec![change.relying_on(job.job)], again_at, ..Decision::default() })
     }
 }
 

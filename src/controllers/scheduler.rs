@@ -55,7 +55,7 @@ impl Reconciler for SchedulerLoop {
 
     fn reconcile(&self, cluster: &Cluster, job: &ObjectKey, context: &Context) -> Outcome {
         let Plan { changes, again_at } = plan(cluster, job, context);
-        Ok(Decision { changes, again_at })
+        Ok(Decision { changes, again_at, ..Decision::default() })
     }
 }
 

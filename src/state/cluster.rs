@@ -123,7 +123,14 @@ impl Cluster {
 
     /// The key of every job, and of every deleted job that has left something behind.
     pub fn job_keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.require("jobstatus/", "Job");
         self.jobs.keys()
+    }
+
+    /// Panics unless it holds the keys under `prefix`.
+    pub(crate) fn require(&self, prefix: &str, kind: &str) {
+        let is_held = self.chosen.as_ref().is_none_or(|chosen| chosen.iter().any(|held| held == prefix));
+        assert!(is_held, "{kind} is not mirrored: add it to the reconciler's kinds, or to the controller with `reads`");
     }
 
     pub(crate) fn record(&self, key: &Key) -> Option<&Record> {

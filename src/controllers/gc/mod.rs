@@ -134,7 +134,7 @@ impl GcLoop {
             (None, Some(node)) if key.namespace.is_empty() && node.damaged.is_empty() => sweep.node(&key.name, node),
             _ => Change::default(),
         };
-        Decision { changes: Change::bundle(&shared, sweep.changes), again_at: sweep.again_at }
+        Decision { changes: Change::bundle(&shared, sweep.changes), again_at: sweep.again_at, ..Decision::default() }
     }
 
     /// A request to collect is served when nothing is left to collect.
