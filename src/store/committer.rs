@@ -67,10 +67,6 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    pub fn is_pending(&self, subject: &ObjectKey) -> bool {
-        self.pending.contains_key(subject)
-    }
-
     #[cfg(test)]
     pub fn is_idle(&self) -> bool {
         self.pending.is_empty()
