@@ -30,14 +30,21 @@ pub(super) async fn version() -> Json<Value> {
     }))
 }
 
-/// The core group is not offered, since kubectl would prefer its `events` and `namespaces` to orch's.
 pub(super) async fn core_versions() -> Json<Value> {
-    Json(json!({"kind": "APIVersions", "versions": [], "serverAddressByClientCIDRs": []}))
+    Json(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}))
 }
 
-/// Some clients ask for it even so.
+/// kubectl knows `kind: List` only if this has an entry, and would prefer any resource here to orch's of that name.
+/// So the one entry has the form of a subresource.
 pub(super) async fn core_resources() -> Json<Value> {
-    Json(resource_list("v1", &[]))
+    let events = json!({
+        "name": "namespaces/events",
+        "singularName": "",
+        "namespaced": false,
+        "kind": "Event",
+        "verbs": ["create", "get"],
+    });
+    Json(resource_list("v1", vec![events]))
 }
 
 /// orch's own group comes first, so that its names win over those of custom kinds.
@@ -83,11 +90,11 @@ pub(super) async fn resources(
     Path((group, version)): Path<(String, String)>,
 ) -> ApiResult<Json<Value>> {
     let api_version = format!("{group}/{version}");
-    Ok(Json(resource_list(&api_version, &kinds_of(&api, &api_version).await?)))
+    let kinds = kinds_of(&api, &api_version).await?;
+    Ok(Json(resource_list(&api_version, kinds.iter().flat_map(|kind| resources_of(kind)).collect())))
 }
 
-fn resource_list(api_version: &str, kinds: &[Arc<Kind>]) -> Value {
-    let resources: Vec<Value> = kinds.iter().flat_map(|kind| resources_of(kind)).collect();
+fn resource_list(api_version: &str, resources: Vec<Value>) -> Value {
     json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": api_version, "resources": resources})
 }
 

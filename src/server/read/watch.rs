@@ -112,7 +112,7 @@ impl Watcher {
                 }
                 (told, mark_at) = (self.position, now + BOOKMARK_EVERY);
             }
-            if now >= end {
+            if now >= end || (is_idle && self.has_outlived_its_kind()) {
                 return Some(());
             }
             if is_idle {
@@ -123,6 +123,14 @@ impl Watcher {
                 }
             }
         }
+    }
+
+    /// Whether the kind's definition is gone, and the client has had every change before that.
+    fn has_outlived_its_kind(&self) -> bool {
+        let Some(key) = self.target.kind.definition_key() else { return false };
+        let cluster = self.api.mirror.cluster.read();
+        let is_behind = || self.api.mirror.journal.lock().after(self.position).is_none_or(|mut it| it.next().is_some());
+        cluster.record(&key).is_none() && !is_behind()
     }
 
     async fn send(&self, text: Vec<u8>) -> Option<()> {

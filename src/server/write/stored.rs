@@ -79,9 +79,11 @@ fn with_type(target: &Target, mut body: Value) -> ApiResult<Value> {
 }
 
 fn relabel(target: &Target, found: &View, body: &Value) -> ApiResult<Record> {
-    if body["spec"] != json!(found)["spec"] {
+    let (stored, is_fixed) = (json!(found), |field: &&str| !matches!(*field, "metadata" | "status"));
+    let written = body.as_object().into_iter().flat_map(|body| body.keys()).map(String::as_str);
+    if let Some(field) = written.chain(["spec"]).filter(is_fixed).find(|field| body[field] != stored[field]) {
         let why = format!("cannot be changed: only the labels and annotations of {} can", target.kind.names.plural);
-        return Err(target.invalid(vec![FieldError::new("spec", why)]));
+        return Err(target.invalid(vec![FieldError::new(format!("{field:.100}"), why)]));
     }
     // Only for the checks that all metadata gets.
     let metadata = json!(ObjectMeta { name: "any".into(), ..read_metadata(target, body)? });
@@ -106,6 +108,10 @@ pub(super) async fn plan(
         }
         (Wanted::Secret(secret, read_at), _) => return secrets::plan(api, target, found, *secret, read_at),
         (Wanted::Record(Record::Custom(object)), _) => {
+            // It is guarded on the mirror's revision, which a later attempt needs afresh.
+            if object.is_definition() {
+                api.mirror.sync(&api.etcd).await?;
+            }
             return plan_custom(api, target, written, found, Arc::unwrap_or_clone(object));
         }
         (Wanted::Record(Record::Node(mut node)), Some(Record::Node(old))) => {

@@ -1,0 +1,7 @@
+//! Unmodified kubectl, configured by `orchctl kubeconfig`.
+
+mod applying;
+mod built_in;
+mod custom;
+mod reference;
+mod tool;
