@@ -62,6 +62,21 @@ fn an_install_from_the_packaged_crate_runs_a_job() {
     install_and_run_a_job(&["--path", unpacked.path().join(name).to_str().unwrap()]);
 }
 
+/// The crate was written from `docs/` alone, and is built away from this repository.
+#[test]
+fn a_crate_of_its_own_builds_against_the_sdk_and_reconciles_a_custom_kind() {
+    let (source, folder) = (Path::new(SOURCE), tempfile::tempdir().unwrap());
+    build(Command::new("cp").arg("-r").arg(source.join("tests/outside/mirrors/.")).arg(folder.path()));
+    let manifest = folder.path().join("Cargo.toml");
+    std::fs::write(&manifest, std::fs::read_to_string(&manifest).unwrap().replace("../../..", SOURCE)).unwrap();
+    // The versions that are known to build, so that somebody else's release cannot fail this test.
+    std::fs::copy(source.join("Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
+    build(cargo(folder.path()).arg("test").env("ORCHD", env!("CARGO_BIN_EXE_orchd")).env("CARGO_PROFILE_DEV_DEBUG", "0"));
+
+    let locked = std::fs::read_to_string(folder.path().join("Cargo.lock")).unwrap();
+    assert!(!locked.contains("bollard") && !locked.contains("hickory"));
+}
+
 #[test]
 fn make_dev_prints_urls_that_answer_and_ctrl_c_ends_it_all() {
     build(Command::new(env!("CARGO")).args(["build", "--locked", "--bins"]).current_dir(SOURCE));
