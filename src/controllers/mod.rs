@@ -1,21 +1,25 @@
 //! The built-in loops. Each is a pure decision that the runtime runs: no I/O and no clock.
 
 pub(crate) mod by_hand;
+mod damage;
 mod dependents;
 mod deployment;
 mod gc;
 mod job_status;
 mod node;
+mod ownership;
 mod periodic;
 pub(crate) mod requests;
 pub(crate) mod restart_turns;
 pub(crate) mod runs;
 mod scheduler;
 
+pub(crate) use damage::DamageLoop;
 pub(crate) use deployment::DeploymentLoop;
-pub(crate) use gc::{GcAges, GcLoop};
+pub(crate) use gc::{GcAges, GcLoop, LeftoverLoop};
 pub(crate) use job_status::JobStatusLoop;
 pub(crate) use node::NodeLoop;
+pub(crate) use ownership::OwnershipLoop;
 pub(crate) use periodic::PeriodicLoop;
 pub(crate) use restart_turns::RestartTurnLoop;
 pub(crate) use scheduler::SchedulerLoop;

@@ -63,12 +63,15 @@ fn follow_lease(cluster: &Cluster, name: &str, node: &NodeState, context: &Conte
     };
     let before = std::mem::take(&mut record.status);
     record.status = match &node.lease {
-        Some(lease) => NodeStatus { info: lease.spec.clone(), ..NodeStatus::default() },
+        Some(lease) => {
+            NodeStatus { info: lease.spec.clone(), conditions: before.conditions.clone(), ..NodeStatus::default() }
+        }
         None if before.phase == NodePhase::Ready => {
             NodeStatus { phase: NodePhase::Unreachable, unreachable_since: Some(context.now), ..before.clone() }
         }
         None => before.clone(),
     };
+    record.status.update_ready(context.now);
     record.status.drain = node.drain().map(|_| drain_phase(cluster, node, before.drain));
     if node.record.as_deref() == Some(&record) {
         return None;
@@ -152,6 +155,7 @@ impl NodeLoop {
                 last_given_up = Some(context.now);
                 record.status.phase = NodePhase::Down;
                 record.status.down_since = Some(context.now);
+                record.status.update_ready(context.now);
                 let message = format!("it has been without its lease since {since}");
                 change = change.put(context.event(&stored.metadata, EventType::Warning, "Down", message));
             } else {

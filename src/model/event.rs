@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::meta::resource;
-use super::{API_VERSION, ObjectMeta};
+use super::{API_VERSION, DEFAULT_NAMESPACE, ObjectMeta};
 
 resource! {
     /// Something that happened to an object, at its `creationTimestamp`. It is in the object's namespace, or in
@@ -12,6 +12,18 @@ resource! {
     pub struct Event("events", namespaced: true) {
         /// What happened.
         spec: EventSpec,
+    }
+}
+
+impl Event {
+    pub(crate) const DAMAGE_KIND: &str = "Key";
+    /// How the name of an event about a damaged key begins.
+    pub(crate) const DAMAGE_PREFIX: &str = "damaged-";
+
+    pub(crate) fn is_about_damage(&self) -> bool {
+        self.spec.regarding.is_built_in(Self::DAMAGE_KIND)
+            && self.metadata.namespace == DEFAULT_NAMESPACE
+            && self.metadata.name.starts_with(Self::DAMAGE_PREFIX)
     }
 }
 
@@ -58,6 +70,11 @@ impl Regarding {
     pub fn new(api_version: &str, kind: &str, metadata: &ObjectMeta) -> Self {
         let api_version = if api_version == API_VERSION { "" } else { api_version }.into();
         Self { api_version, kind: kind.into(), name: metadata.name.clone(), uid: metadata.uid.clone() }
+    }
+
+    /// Whether it is of that kind of orch's own.
+    pub(crate) fn is_built_in(&self, kind: &str) -> bool {
+        self.kind == kind && (self.api_version.is_empty() || self.api_version == API_VERSION)
     }
 }
 

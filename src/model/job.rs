@@ -71,7 +71,7 @@ pub struct JobStatus {
     /// Counts for each group.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub groups: BTreeMap<String, GroupSummary>,
-    /// `Ready` for service and system jobs; `Complete` and `Failed` for batch work.
+    /// `Ready` for service and system jobs; `Complete` and `Failed` for batch work; then those that others have set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The dependencies that hold its current version back, or would hold a run that it launched now.
@@ -103,6 +103,13 @@ impl std::fmt::Display for UnmetDependency {
 }
 
 impl JobStatus {
+    /// The types of condition that orch computes. Any other is somebody else's.
+    pub(crate) const OWN_CONDITIONS: [&str; 3] = ["Ready", "Complete", "Failed"];
+
+    pub(crate) fn others_conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.conditions.iter().filter(|condition| !Self::OWN_CONDITIONS.contains(&condition.condition_type.as_str()))
+    }
+
     /// Whether the condition of that type is `True`.
     pub fn is(&self, condition_type: &str) -> bool {
         self.conditions.iter().any(|c| c.condition_type == condition_type && c.status == "True")
@@ -157,7 +164,7 @@ pub struct Condition {
     /// What it is about.
     #[serde(rename = "type")]
     pub condition_type: String,
-    /// `True` or `False`.
+    /// `True`, `False` or `Unknown`.
     pub status: String,
     /// Why, in one word.
     #[serde(default, skip_serializing_if = "String::is_empty")]

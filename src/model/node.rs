@@ -84,6 +84,26 @@ pub struct NodeStatus {
     pub info: NodeInfo,
 }
 
+impl NodeStatus {
+    /// The one type of condition that orch computes.
+    pub(crate) const READY: &str = "Ready";
+
+    /// Makes the `Ready` condition say what the phase says.
+    pub(crate) fn update_ready(&mut self, now: Timestamp) {
+        let position = self.conditions.iter().position(|condition| condition.condition_type == Self::READY);
+        let old = position.map(|position| self.conditions.remove(position));
+        let status = if self.phase == NodePhase::Ready { "True" } else { "False" };
+        let ready = Condition {
+            condition_type: Self::READY.into(),
+            status: status.into(),
+            reason: format!("{:?}", self.phase),
+            last_transition_time: old.filter(|old| old.status == status).map_or(now, |old| old.last_transition_time),
+            ..Condition::default()
+        };
+        self.conditions.insert(0, ready);
+    }
+}
+
 /// Whether a node's agent holds its lease.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -10,6 +10,7 @@ use super::{Api, secrets};
 use crate::model::{Controller, Diagnosis, Finding, Leader};
 use crate::runtime::CONTROLLERS_PREFIX;
 use crate::state::audit::audit;
+use crate::state::{Record, Table};
 use crate::store::{StoreError, election};
 
 pub(super) async fn ready(State(api): State<Arc<Api>>) -> ApiResult<&'static str> {
@@ -33,7 +34,7 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
 
     let audit_all = move || {
         let findings = audit(&api.mirror.cluster.read());
-        [findings, secrets::audit(&api)].concat()
+        [findings, unserved_requests(&api), secrets::audit(&api)].concat()
     };
     let audit = tokio::task::spawn_blocking(audit_all).await;
     let mut findings = audit.map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?;
@@ -54,4 +55,14 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
         controllers: controllers.into_iter().map(|controller| controller.address).collect(),
         findings,
     }))
+}
+
+fn unserved_requests(api: &Api) -> Vec<Finding> {
+    let finding = |record: &Record| {
+        let Record::Request(request) = record else { return None };
+        let (key, name) = (record.key(), api.disabled_loop_for(request.spec.action)?);
+        let message = format!("{key} waits for a replacement of the {name} loop, which is disabled");
+        Some(Finding { invariant: "requests are served".into(), message, once_settled: true })
+    };
+    api.mirror.cluster.read().scan(Table::Request, "").filter_map(|(_, record)| finding(record)).collect()
 }

@@ -26,10 +26,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use options::ControllerOptions;
+use options::OptionalLoop;
 pub(crate) use secrets::Keyring;
 
 use crate::controllers::{
-    DeploymentLoop, GcAges, GcLoop, JobStatusLoop, NodeLoop, PeriodicLoop, RestartTurnLoop, SchedulerLoop,
+    DamageLoop, DeploymentLoop, GcAges, GcLoop, JobStatusLoop, LeftoverLoop, NodeLoop, OwnershipLoop, PeriodicLoop,
+    RestartTurnLoop, SchedulerLoop,
 };
 use crate::runtime::Runtime;
 use crate::state::Context;
@@ -45,7 +47,7 @@ struct Api {
     agents: reqwest::Client,
     keyring: Keyring,
     feed: inputs::Feed,
-    disabled_loops: Vec<options::OptionalLoop>,
+    disabled_loops: Vec<OptionalLoop>,
     /// Ends watches and followed logs.
     shutdown: CancellationToken,
 }
@@ -98,19 +100,28 @@ pub(crate) async fn run(
     let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
     tracing::info!("serving the API at {address}");
 
-    Runtime::for_controller(config, address)
-        .lease_ttl(options.lease_ttl.into())
-        .with(SchedulerLoop)
-        .with(DeploymentLoop)
-        .with(NodeLoop { grace: options.node_grace })
-        .with(PeriodicLoop)
-        .with(RestartTurnLoop)
-        .with(JobStatusLoop)
-        .with(GcLoop { ages: options.gc_age.map(GcAges::all).unwrap_or_default() })
-        .run_on(etcd, mirror, shutdown.cancelled())
-        .await?;
+    let runtime = Runtime::for_controller(config, address).lease_ttl(options.lease_ttl.into());
+    with_loops(runtime, &options).run_on(etcd, mirror, shutdown.cancelled()).await?;
     if tokio::time::timeout(DRAIN_TIME, server).await.is_err() {
         tracing::warn!("closing connections that are still open");
     }
     Ok(())
+}
+
+fn with_loops(mut runtime: Runtime, options: &ControllerOptions) -> Runtime {
+    let runs = |optional| !options.disabled_loops.contains(&optional);
+    runtime = runtime.with(SchedulerLoop);
+    if runs(OptionalLoop::Deployment) {
+        runtime = runtime.with(DeploymentLoop);
+    }
+    runtime = runtime.with(NodeLoop { grace: options.node_grace });
+    if runs(OptionalLoop::Periodic) {
+        runtime = runtime.with(PeriodicLoop);
+    }
+    runtime = runtime.with(RestartTurnLoop).with(JobStatusLoop).with(OwnershipLoop).with(DamageLoop);
+    if runs(OptionalLoop::Gc) {
+        runtime.with(GcLoop { ages: options.gc_age.map(GcAges::all).unwrap_or_default() })
+    } else {
+        runtime.with(LeftoverLoop)
+    }
 }

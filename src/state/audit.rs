@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cluster, Current, JobState, NodeState, ObjectKey, Presence, SlotId, Slots};
+use super::{Cluster, Current, JobState, NodeState, ObjectKey, Presence, SlotId, Slots, Table};
 use crate::model::{AllocationPhase, EvaluationPhase, Exclusive, Finding, Reason, Resources};
 
 /// Every invariant that does not hold.
@@ -24,6 +24,7 @@ pub(crate) fn audit(cluster: &Cluster) -> Vec<Finding> {
             findings.status(key, current, &slots);
         }
     }
+    findings.definitions(cluster);
     findings.0
 }
 
@@ -73,12 +74,26 @@ impl Findings {
         }
     }
 
+    fn definitions(&mut self, cluster: &Cluster) {
+        let mut counts: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+        for (key, _) in cluster.scan(Table::Custom, "") {
+            *counts.entry((key.part(0), key.part(1))).or_default() += 1;
+        }
+        for definition in cluster.definitions() {
+            counts.remove(&(definition.group.as_str(), definition.names.kind.as_str()));
+        }
+        for ((group, kind), count) in counts {
+            let message = format!("{count} objects under custom/{group}/{kind}/ have no definition: apply it again");
+            self.always("references resolve", message);
+        }
+    }
+
     fn references(&mut self, key: &ObjectKey, job: &JobState) {
         let uids = (job.allocations.values().map(|alloc| &alloc.spec().job_ref.uid))
             .chain(job.versions.keys().map(|(_, uid)| uid))
             .chain(job.deployments.values().map(|deployment| &deployment.spec.job_ref.uid))
             .chain(job.evaluations.values().map(|evaluation| &evaluation.spec.job_ref.uid))
-            .chain(job.events.values().map(|event| &event.spec.regarding.uid))
+            .chain(job.events.values().map(|event| &event.spec.regarding.uid).filter(|uid| !uid.is_empty()))
             .chain(job.status.iter().map(|status| &status.metadata.uid))
             .chain(job.ledger.iter().map(|ledger| &ledger.metadata.uid));
         let orphans = uids.filter(|uid| !job.owns(uid)).count();

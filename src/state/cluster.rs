@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::events::Subjects;
+use super::owners::Dependents;
 use super::relations::Relations;
 use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Relation, Table};
 use crate::model::{
-    Action, Allocation, Definition, EvaluationPhase, Request, Resource, Revision, SchedulerConfig, SchedulerSettings,
+    Action, Allocation, Definition, EvaluationPhase, Job, Node, Request, Resource, Revision, SchedulerConfig,
+    SchedulerSettings,
 };
 
 /// What a reconciler is asked to look at: a namespaced object, a node, or the cluster as a whole.
@@ -67,6 +70,8 @@ pub struct Observed {
     pub(crate) freed: bool,
     /// Whether a damaged value was mended or deleted, which can unfreeze anything.
     pub(crate) mended: bool,
+    /// Whether the new value cannot be read, so that `new` is the last good one.
+    pub(crate) damaged: bool,
 }
 
 impl Observed {
@@ -91,6 +96,7 @@ impl Observed {
             node: Some(node.into()),
             freed: true,
             mended: false,
+            damaged: false,
         }
     }
 }
@@ -107,6 +113,8 @@ pub struct Cluster {
     blocked_jobs: BTreeSet<ObjectKey>,
     system_jobs: BTreeSet<ObjectKey>,
     relations: Relations,
+    pub(super) dependents: Dependents,
+    pub(super) subjects: Subjects,
     /// By the name of their object.
     definitions: BTreeMap<String, Arc<Definition>>,
     /// Those that name no job.
@@ -242,7 +250,9 @@ impl Cluster {
             Stored::Absent => (None, None),
         };
         let (job, node) = owners(&key, new.as_ref().or(old.as_ref()), other_half.as_ref());
-        let mut observed = Observed { table: key.table, old, new, other_half, job, node, freed: false, mended };
+        let damaged = damage.is_some();
+        let mut observed =
+            Observed { table: key.table, old, new, other_half, job, node, freed: false, mended, damaged };
 
         if matches!(key.table, Table::Allocation | Table::Report) {
             observed.freed = self.index_allocation(&key, &observed);
@@ -296,6 +306,7 @@ impl Cluster {
             };
         }
 
+        self.dependents.update(key, record, add);
         let name = record.metadata().name.clone();
         match owners(key, Some(record), None) {
             (Some(job), _) => {
@@ -326,10 +337,11 @@ impl Cluster {
             }
             (None, None) => match record {
                 Record::Request(value) => set(&mut self.cluster_requests, key.clone(), value, add),
-                Record::Custom(value) if value.is_definition() => match Definition::read(value) {
-                    Ok(definition) => set(&mut self.definitions, name, &Arc::new(definition), add),
-                    Err(_) => drop(self.definitions.remove(&name)),
+                Record::Custom(value) if value.is_definition() => match add.then(|| Definition::read(value)) {
+                    Some(Ok(definition)) => drop(self.definitions.insert(name, Arc::new(definition))),
+                    _ => drop(self.definitions.remove(&name)),
                 },
+                Record::Event(value) if !value.is_about_damage() => self.subjects.update(value, add),
                 _ => {}
             },
         }
@@ -436,10 +448,12 @@ fn owners(key: &Key, record: Option<&Record>, other_half: Option<&Record>) -> (O
         (_, Some(Record::Request(value))) if value.spec.action != Action::CollectGarbage => {
             (value.spec.job.as_deref().and_then(job), None)
         }
-        (_, Some(Record::Event(value))) if value.spec.regarding.kind == crate::model::Node::KIND => {
+        (_, Some(Record::Event(value))) if value.spec.regarding.is_built_in(Node::KIND) => {
             (None, Some(value.spec.regarding.name.clone()))
         }
-        (_, Some(Record::Event(value))) => (job(&value.spec.regarding.name), None),
+        (_, Some(Record::Event(value))) if value.spec.regarding.is_built_in(Job::KIND) => {
+            (job(&value.spec.regarding.name), None)
+        }
         _ => (None, None),
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::model::{
-    Allocation, AllocationReport, CustomObject, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger, Namespace,
-    Node, NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob,
+    Allocation, AllocationReport, CustomObject, Definition, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger,
+    Namespace, Node, NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob,
     StoredJobStatus,
 };
 
@@ -25,6 +25,12 @@ macro_rules! records {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => <$type>::PLURAL,)*
+                }
+            }
+
+            pub fn kind(self) -> &'static str {
+                match self {
+                    $(Self::$variant => <$type>::KIND,)*
                 }
             }
         }
@@ -61,9 +67,10 @@ macro_rules! records {
             }
 
             pub fn from_json(table: Table, json: &[u8]) -> serde_json::Result<Self> {
-                match table {
-                    $(Table::$variant => serde_json::from_slice(json).map(Self::$variant),)*
-                }
+                let record = match table {
+                    $(Table::$variant => Self::$variant(serde_json::from_slice(json)?),)*
+                };
+                record.check().map(|()| record).map_err(serde::de::Error::custom)
             }
         }
 
@@ -139,6 +146,14 @@ impl Table {
 }
 
 impl Record {
+    /// A definition that the API would have refused counts as damaged.
+    fn check(&self) -> Result<(), String> {
+        match self {
+            Self::Custom(object) if object.is_definition() => Definition::read(object).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     pub fn key(&self) -> Key {
         let ObjectMeta { namespace, name, .. } = self.metadata();
         match self {

@@ -2,17 +2,21 @@
 
 mod job;
 mod ledger;
+mod leftovers;
+mod needs;
+mod on_request;
 mod runs;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use self::leftovers::LeftoverLoop;
+pub(crate) use self::on_request::collect;
 use super::runs::parent_concerned;
 use super::wake_soon;
-use crate::model::{Action, Duration, Event, Revision, Timestamp};
+use crate::model::{Action, Duration, Event, Regarding, Timestamp};
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
 use crate::state::{
-    Change, Cluster, Context, JobState, NodeState, ObjectKey, Observed, Presence, Record, Relation, Table,
+    Change, Cluster, Context, Events, JobState, NodeState, ObjectKey, Observed, Presence, Record, Relation, Table,
 };
 
 const COALESCE: Duration = Duration::from_millis(100);
@@ -62,6 +66,7 @@ struct Sweep<'a> {
     ages: GcAges,
     now: Timestamp,
     changes: Vec<Change>,
+    markings: Vec<Change>,
     again_at: Option<Timestamp>,
 }
 
@@ -92,6 +97,8 @@ impl Reconciler for GcLoop {
                 node.into_iter().flat_map(NodeState::jobs).for_each(|job| wake.within(&job, COALESCE));
             }
         }
+        let subject = observed.new.as_ref().or(observed.old.as_ref()).and_then(|record| cluster.event_subject(record));
+        subject.iter().for_each(|subject| wake.within(subject, COALESCE));
         if observed.table == Table::Request && observed.job().is_none() && observed.new.is_some() {
             everything(cluster).chain([ObjectKey::cluster()]).for_each(|key| wake.now(&key));
         }
@@ -119,7 +126,11 @@ fn kept_by<'a>(cluster: &'a Cluster, key: &'a ObjectKey) -> impl Iterator<Item =
 }
 
 fn everything(cluster: &Cluster) -> impl Iterator<Item = ObjectKey> {
-    cluster.job_keys().cloned().chain(cluster.nodes().keys().map(|name| ObjectKey::node(name)))
+    cluster
+        .job_keys()
+        .chain(cluster.event_subjects().keys())
+        .cloned()
+        .chain(cluster.nodes().keys().map(|name| ObjectKey::node(name)))
 }
 
 impl GcLoop {
@@ -128,13 +139,14 @@ impl GcLoop {
         // Events say what became of the rest, so they last their time even then.
         let ages =
             if is_forced { GcAges { events: self.ages.events, ..GcAges::all(Duration::ZERO) } } else { self.ages };
-        let mut sweep = Sweep { cluster, ages, now: context.now, changes: Vec::new(), again_at: None };
+        let mut sweep = Sweep::new(cluster, ages, context.now);
         let shared = match (cluster.job(key), cluster.node(&key.name)) {
             (Some(job), _) if cluster.frozen_by(job).is_none() => sweep.job(key, job),
             (None, Some(node)) if key.namespace.is_empty() && node.damaged.is_empty() => sweep.node(&key.name, node),
             _ => Change::default(),
         };
-        Decision { changes: Change::bundle(&shared, sweep.changes), again_at: sweep.again_at, ..Decision::default() }
+        cluster.event_subjects().get(key).into_iter().for_each(|events| sweep.subject(&key.namespace, events));
+        sweep.decide(&shared)
     }
 
     /// A request to collect is served when nothing is left to collect.
@@ -157,7 +169,19 @@ impl GcLoop {
     }
 }
 
-impl Sweep<'_> {
+impl<'a> Sweep<'a> {
+    fn new(cluster: &'a Cluster, ages: GcAges, now: Timestamp) -> Self {
+        Self { cluster, ages, now, changes: Vec::new(), markings: Vec::new(), again_at: None }
+    }
+
+    /// `shared` has the guards that all its changes need.
+    fn decide(self, shared: &Change) -> Decision {
+        let markings = self.markings.into_iter().map(|marking| shared.clone().and(marking));
+        let changes = Change::bundle(shared, self.changes).into_iter().chain(markings);
+        let decision = changes.fold(Decision::default(), Decision::with);
+        self.again_at.into_iter().fold(decision, Decision::again_at)
+    }
+
     /// Whether something that finished at `since` has been kept for `age`. If not, looks again then.
     fn has_expired(&mut self, since: Timestamp, age: Duration) -> bool {
         let due = since + age;
@@ -171,29 +195,38 @@ impl Sweep<'_> {
 
     /// Gives the guards that all its changes need.
     fn node(&mut self, name: &str, node: &NodeState) -> Change {
-        for report in &node.stray_reports {
-            self.changes.push(
-                Change::default().guard(report.sibling(Table::Allocation), Revision::ABSENT).delete(report.clone()),
-            );
-        }
+        self.stray_reports(node);
         self.events(&node.events, node.record.as_ref().map(|record| record.metadata.uid.as_str()));
         // An allocation that is still waited for keeps its node.
         let is_vacant = node.presence() == Presence::Down && node.allocations.values().all(|alloc| alloc.has_ended());
-        if let Some(record) = node.record.as_ref().filter(|_| is_vacant) {
+        if let Some(record) =
+            node.record.as_ref().filter(|record| is_vacant && record.metadata.deletion_timestamp.is_none())
+        {
             let since = record.status.down_since.unwrap_or_default();
             if self.has_expired(since, self.ages.down_nodes) {
-                self.changes.push(Change::default().remove(record));
+                self.delete(record);
             }
         }
         node.unchanged(name)
     }
 
-    /// Keeps the newest events of the object that has `uid`, for their age.
-    fn events(&mut self, events: &BTreeMap<String, Arc<Event>>, uid: Option<&str>) {
+    /// The events about one object that is neither a job nor a node.
+    fn subject(&mut self, namespace: &str, events: &Events) {
+        let cluster = self.cluster;
+        let key = events.values().next().and_then(|event| {
+            let Regarding { api_version, kind, name, .. } = &event.spec.regarding;
+            cluster.find(api_version, kind, namespace, name)
+        });
+        self.events(events, key.map(|key| cluster.record(&key).map_or("", |record| &record.metadata().uid)));
+    }
+
+    /// Keeps the newest events of the object that has `uid`, for their age. An empty UID matches any.
+    fn events(&mut self, events: &Events, uid: Option<&str>) {
         let mut newest_first: Vec<&Arc<Event>> = events.values().collect();
         newest_first.sort_by_key(|event| std::cmp::Reverse(event.metadata.resource_version));
         for (position, event) in newest_first.into_iter().enumerate() {
-            let is_orphan = uid != Some(&event.spec.regarding.uid);
+            let meant = &event.spec.regarding.uid;
+            let is_orphan = uid.is_none_or(|uid| uid != meant && !uid.is_empty() && !meant.is_empty());
             if is_orphan
                 || position >= EVENTS_KEPT
                 || self.has_expired(event.metadata.creation_timestamp, self.ages.events)
@@ -201,6 +234,14 @@ impl Sweep<'_> {
                 self.discard(event);
             }
         }
+    }
+
+    /// Deletes a job or a node as a user would, so that its finalizers hold it.
+    fn delete(&mut self, record: impl Into<Record>) {
+        let record = record.into().marked_for_deletion(self.now);
+        // A job that is rewritten may be large, so it shares its change with nothing.
+        let list = if record.metadata().is_finalized() { &mut self.changes } else { &mut self.markings };
+        list.push(Change::default().save(record));
     }
 
     /// Deletes a record that nothing rewrites, or that is garbage whatever is written to it.

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use super::Sweep;
+use super::job::is_free;
 use crate::model::Duration;
-use crate::state::{Change, Current, Ending};
+use crate::state::{Current, Ending};
 
 /// So many that succeeded, and so many that did not.
 const PERIODIC_RUNS_KEPT: usize = 25;
@@ -31,8 +32,12 @@ impl Sweep<'_> {
                 Some(launch) if launch.scheduled_at.is_some() => Duration::ZERO,
                 _ => age.min(TIME_TO_LOOK),
             };
-            if self.has_expired(at, age) && cluster.frozen_by(run.state).is_none() && self.is_disposable(run) {
-                self.changes.push(Change::default().remove(run.job));
+            if is_free(run)
+                && self.has_expired(at, age)
+                && cluster.frozen_by(run.state).is_none()
+                && self.is_disposable(run)
+            {
+                self.delete(run.job);
             }
         }
     }

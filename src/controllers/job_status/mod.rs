@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::runtime::{Decision, Outcome, Reconciler, Wake};
 use crate::scheduler::{GroupView, Survey, dependencies, survey};
-use crate::state::{Change, Cluster, Context, Current, JobState, ObjectKey, Observed, Slots, Table};
+use crate::state::{Change, Cluster, Context, Current, JobState, ObjectKey, Observed, Record, Slots, Table};
 
 /// Lets the scheduler go first, and a burst of reports cost one write.
 const COALESCE: Duration = Duration::from_millis(30);
@@ -57,7 +57,11 @@ impl Reconciler for JobStatusLoop {
             return Ok(Decision::default());
         }
         let metadata = ObjectMeta { uid: job.metadata.uid.clone(), ..ObjectMeta::named(&key.namespace, &key.name) };
-        Ok(Decision::default().with(Change::default().relying_on(job).put(StoredJobStatus::new(metadata, status))))
+        let revision = state.status.as_ref().map(|old| old.metadata.resource_version).unwrap_or_default();
+        let record = Record::from(StoredJobStatus::new(metadata, status)).at(revision);
+        // Others write their conditions there too. A damaged value has no known revision, and is written over.
+        let (change, is_damaged) = (Change::default().relying_on(job), cluster.damaged().contains_key(&record.key()));
+        Ok(Decision::default().with(if is_damaged { change.put(record) } else { change.update(record) }))
     }
 }
 
@@ -73,6 +77,7 @@ pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> 
     let waiting_for = if waits { dependencies::unmet(cluster, &job.job.metadata.namespace, spec) } else { Vec::new() };
     let causes = why_it_waits(cluster, job, &waiting_for).into_iter().chain([status.message]);
     let stable_version = job.state.stable_version();
+    let others = job.state.own_status().into_iter().flat_map(JobStatus::others_conditions);
     let finished_before = job.status().and_then(|status| status.finished_at);
     JobStatus {
         message: causes.filter(|cause| !cause.is_empty()).collect::<Vec<_>>().join("; "),
@@ -82,6 +87,7 @@ pub(super) fn status_of(cluster: &Cluster, job: Current<'_>, now: Timestamp) -> 
         observed_generation: job.job.metadata.generation,
         finished_at: (status.phase == JobPhase::Dead).then(|| finished_before.unwrap_or(now)),
         waiting_for,
+        conditions: status.conditions.into_iter().chain(others.cloned()).collect(),
         ..status
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::CustomObject;
-use crate::model::FieldError;
+use super::schema::Schema;
+use super::{CustomObject, standard};
+use crate::model::decode::report::Report;
 
 pub(crate) const DEFINITION_GROUP: &str = "apiextensions.k8s.io";
 pub(crate) const DEFINITION_KIND: &str = "CustomResourceDefinition";
@@ -43,6 +44,18 @@ pub(crate) struct Version {
     pub subresources: Subresources,
     pub additional_printer_columns: Vec<PrinterColumn>,
     pub selectable_fields: Vec<SelectableField>,
+    pub deprecated: bool,
+    pub deprecation_warning: Option<String>,
+    #[serde(skip)]
+    pub(super) compiled: Arc<Schema>,
+}
+
+impl Version {
+    /// What whoever writes through it is told, if it is deprecated.
+    pub fn deprecation(&self) -> Option<String> {
+        let usual = || format!("version {} of this kind is deprecated", self.name);
+        self.deprecated.then(|| self.deprecation_warning.clone().unwrap_or_else(usual))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -80,23 +93,22 @@ pub(crate) struct SelectableField {
 }
 
 impl Definition {
-    /// From a stored CustomResourceDefinition.
+    /// From a stored CustomResourceDefinition, unless that is malformed.
     pub fn read(stored: &CustomObject) -> Result<Self, String> {
-        Self::deserialize(stored.fields.get("spec").unwrap_or(&Value::Null)).map_err(|error| error.to_string())
+        let mut report = Report::default();
+        let definition = Self::check(stored, &mut report);
+        report.finish(definition).map_err(|mistakes| mistakes.first().map(ToString::to_string).unwrap_or_default())
     }
 
     /// The kinds outside `orch.io` that always exist: CustomResourceDefinition and Lease.
     pub fn standard() -> &'static [Arc<Self>] {
         static STANDARD: LazyLock<Vec<Arc<Definition>>> = LazyLock::new(|| {
-            // SKELETON: real schemas and columns
-            let anything = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": anything}]);
-            let definition = json!({"kind": DEFINITION_KIND, "plural": "customresourcedefinitions", "singular": "customresourcedefinition", "shortNames": ["crd", "crds"]});
-            let lease = json!({"kind": "Lease", "plural": "leases", "singular": "lease"});
-            let all = [(DEFINITION_GROUP, definition, "Cluster"), ("coordination.k8s.io", lease, "Namespaced")];
-            let spec =
-                |(group, names, scope)| json!({"group": group, "names": names, "scope": scope, "versions": versions});
-            all.into_iter().filter_map(|it| Definition::deserialize(spec(it)).ok()).map(Arc::new).collect()
+            let compile = |spec: &Value| {
+                let mut report = Report::default();
+                let definition = Definition::compile(spec, &mut report);
+                report.finish(definition).ok()
+            };
+            standard::specs().iter().filter_map(compile).map(Arc::new).collect()
         });
         &STANDARD
     }
@@ -121,19 +133,4 @@ impl CustomObject {
     pub fn is_definition(&self) -> bool {
         self.kind == DEFINITION_KIND && self.group() == DEFINITION_GROUP
     }
-}
-
-/// Checks a CustomResourceDefinition that was written, fills in its defaults and gives it its status. `others` are
-/// all the definitions that there are, `stored`'s among them.
-pub(crate) fn admit_definition(
-    written: &mut CustomObject,
-    _stored: Option<&CustomObject>,
-    _others: &[Arc<Definition>],
-) -> Result<(), Vec<FieldError>> {
-    // SKELETON
-    let definition = Definition::read(written).map_err(|why| vec![FieldError::new("spec", why)])?;
-    written.fields["spec"]["names"]["singular"] = definition.names.kind.to_lowercase().into();
-    let established = json!({"type": "Established", "status": "True"});
-    written.fields.insert("status".into(), json!({"conditions": [established]}));
-    Ok(())
 }

@@ -21,7 +21,7 @@ pub(crate) const MAX_DEPTH: usize = 64;
 pub(crate) const MAX_JOB_BYTES: usize = 400 * 1024;
 
 /// Whether `value` is small enough to be looked at.
-pub(super) fn check_written(value: &Value, path: &Path, report: &mut Report) -> bool {
+pub(in crate::model) fn check_written(value: &Value, path: &Path, report: &mut Report) -> bool {
     if is_deeper(value, MAX_DEPTH) {
         report.error(path, format!("nesting is deeper than the limit of {MAX_DEPTH} levels"));
     } else if !fits(value, MAX_JOB_BYTES) {

@@ -3,12 +3,13 @@
 //! `structure` compares JSON with the type's schema, so a new field needs no code there. `inherit`
 //! fills in what is left out, `rules` refuses what cannot work, and `spelling` gives equal meanings one form.
 
+mod conditions;
 mod inherit;
-mod limits;
-mod names;
+pub(super) mod limits;
+pub(super) mod names;
 mod object;
 mod paths;
-mod report;
+pub(super) mod report;
 mod rules;
 mod schema;
 mod shape;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use conditions::decode_conditions;
 pub(crate) use limits::{MAX_COUNT, MAX_DEPTH, MAX_JOB_BYTES, is_deeper};
 pub(crate) use names::{check_node_name, nearest};
 pub(crate) use object::{decode_custom, decode_object};

@@ -17,7 +17,7 @@ pub(crate) fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) 
 }
 
 /// Names the nearest of `valid`, or else lists them as the `plural`.
-pub(super) fn suggest(name: &str, valid: &[&str], plural: &str) -> String {
+pub(in crate::model) fn suggest(name: &str, valid: &[&str], plural: &str) -> String {
     // A job may have thousands of ports, and as many references to missing ones.
     let valid = &valid[..valid.len().min(32)];
     match nearest(name, valid.iter().copied()) {
@@ -28,7 +28,7 @@ pub(super) fn suggest(name: &str, valid: &[&str], plural: &str) -> String {
 }
 
 /// The alphabet and length of one sort of name.
-pub(super) struct NameRule {
+pub(in crate::model) struct NameRule {
     longest: usize,
     capitals: bool,
     /// What it may have beside letters and digits, though not at either end.
@@ -37,13 +37,13 @@ pub(super) struct NameRule {
 
 pub(super) const JOB: NameRule = NameRule { longest: 63, capitals: false, marks: "-._" };
 /// Namespaces and services.
-pub(super) const DNS_LABEL: NameRule = NameRule { longest: 63, capitals: false, marks: "-" };
+pub(in crate::model) const DNS_LABEL: NameRule = NameRule { longest: 63, capitals: false, marks: "-" };
 /// Groups, tasks and volumes, which may become folder names; also label names and values.
 pub(super) const PART: NameRule = NameRule { longest: 63, capitals: true, marks: "-._" };
 /// A shell must be able to say `$ORCH_PORT_<name>`.
 pub(super) const PORT: NameRule = NameRule { longest: 63, capitals: true, marks: "_" };
-pub(super) const NODE: NameRule = NameRule { longest: 253, capitals: true, marks: "-._" };
-pub(super) const SUBDOMAIN: NameRule = NameRule { longest: 253, capitals: false, marks: "-." };
+pub(in crate::model) const NODE: NameRule = NameRule { longest: 253, capitals: true, marks: "-._" };
+pub(in crate::model) const SUBDOMAIN: NameRule = NameRule { longest: 253, capitals: false, marks: "-." };
 
 impl NameRule {
     pub fn check(&self, name: &str) -> Result<(), String> {

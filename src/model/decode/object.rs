@@ -8,6 +8,7 @@ use super::report::{Path, Report, quoted};
 use super::{Shape, decode_spec, limits, structure, typed};
 use crate::model::{
     API_VERSION, CustomObject, Event, FieldError, Job, Namespace, Node, ObjectMeta, Request, Resource, SchedulerConfig,
+    Secret, finalizer, group_of,
 };
 
 const METADATA: Path<'static> = Path::Field(&Path::Root, "metadata");
@@ -40,6 +41,7 @@ fn decode<R: Resource + JsonSchema>(mut value: Value, report: &mut Report) -> Op
     if metadata.is_null() {
         *metadata = Value::Object(Map::new());
     }
+    drop_unused(metadata);
 
     // A job's spec has a decoder of its own.
     let job_spec = written.get("spec").filter(|spec| R::KIND == Job::KIND && spec.is_object());
@@ -64,11 +66,21 @@ pub(crate) fn decode_custom(mut value: Value) -> Result<CustomObject, Vec<FieldE
             return None;
         };
         let metadata = written.entry("metadata").or_insert_with(|| Map::new().into());
+        drop_unused(metadata);
         *metadata = structure::check(metadata, Shape::of::<ObjectMeta>(), &METADATA, &mut report);
         check_metadata::<CustomObject>(&typed(metadata, &METADATA, &mut report)?, &mut report);
         typed(&value, &Path::Root, &mut report)
     })();
     report.finish(object)
+}
+
+/// Kubernetes' clients send these empty, and orch keeps none of them.
+fn drop_unused(metadata: &mut Value) {
+    let is_unused = |name: &str| matches!(name, "managedFields" | "selfLink" | "deletionGracePeriodSeconds");
+    let is_empty = |value: &Value| value.is_null() || *value == "" || value.as_array().is_some_and(Vec::is_empty);
+    if let Some(fields) = metadata.as_object_mut() {
+        fields.retain(|name, value| !(is_unused(name) && is_empty(value)));
+    }
 }
 
 /// An object of another system or kind gets one message, not one for each of its fields.
@@ -117,5 +129,44 @@ fn check_metadata<R: Resource>(metadata: &ObjectMeta, report: &mut Report) {
     }
     for key in metadata.annotations.keys() {
         check(METADATA.field("annotations").field(key), check_label_key(key));
+    }
+    for (index, name) in metadata.finalizers.iter().enumerate() {
+        check(METADATA.item("finalizers", index), check_label_key(name));
+    }
+    if [finalizer::ORPHAN, finalizer::FOREGROUND].iter().all(|name| metadata.finalizers.iter().any(|it| it == name)) {
+        check(METADATA.field("finalizers"), Err("orphan and foregroundDeletion rule each other out".into()));
+    }
+    check_owners::<R>(metadata, report);
+}
+
+fn check_owners<R: Resource>(metadata: &ObjectMeta, report: &mut Report) {
+    /// The change that deletes an object has a guard for each.
+    const MOST_OWNERS: usize = 32;
+    const HAVE_UIDS: [&str; 5] = [Job::KIND, Node::KIND, Namespace::KIND, Secret::KIND, SchedulerConfig::KIND];
+
+    let (owners, path) = (&metadata.owner_references, METADATA.field("ownerReferences"));
+    if R::KIND == Namespace::KIND && !owners.is_empty() {
+        report.error(&path, "a namespace takes no owners: it is deleted only once it is empty");
+    }
+    if owners.len() > MOST_OWNERS {
+        return report.error(&path, format!("may have {MOST_OWNERS} items"));
+    }
+    if owners.iter().filter(|owner| owner.controller == Some(true)).count() > 1 {
+        report.error(&path, "only one may have controller: true");
+    }
+    for (index, owner) in owners.iter().enumerate() {
+        let path = path.item("", index);
+        let version = owner.api_version.splitn(2, '/').try_for_each(|part| names::SUBDOMAIN.check(part));
+        let kind = match group_of(&owner.api_version) == group_of(API_VERSION) {
+            true if !HAVE_UIDS.contains(&owner.kind.as_str()) => {
+                Err(format!("of orch's kinds, only these can be owners: {}", HAVE_UIDS.join(", ")))
+            }
+            _ => names::PART.check(&owner.kind),
+        };
+        for (field, checked) in [("apiVersion", version), ("kind", kind), ("name", names::NODE.check(&owner.name))] {
+            if let Err(why) = checked {
+                report.error(&path.field(field), why);
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ const MAX_ERRORS: usize = 200;
 
 /// Where a value is. It lives on the stack and becomes text only for an error.
 #[derive(Clone, Copy)]
-pub(super) enum Path<'a> {
+pub(in crate::model) enum Path<'a> {
     Root,
     Field(&'a Path<'a>, &'a str),
     Item(&'a Path<'a>, &'a str, usize),
@@ -45,7 +45,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// A user's value, for a message.
-pub(super) fn quoted(text: &str) -> String {
+pub(in crate::model) fn quoted(text: &str) -> String {
     format!("\"{}\"", printable(text))
 }
 
@@ -62,7 +62,7 @@ fn escape(text: &str, longest: usize) -> String {
 }
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(in crate::model) struct Report {
     errors: Vec<FieldError>,
     /// Paths that hold a stand-in or a default because what was meant is not known.
     unknown: BTreeSet<String>,
@@ -114,6 +114,10 @@ impl Report {
     fn lies_in_unknown(&self, field: &str) -> bool {
         let ends = field.match_indices(['.', '[']).map(|(end, _)| end).chain([0, field.len()]);
         ends.into_iter().any(|end| self.unknown.contains(&field[..end]))
+    }
+
+    pub fn into_errors(self) -> Vec<FieldError> {
+        self.errors
     }
 
     pub fn finish<T>(self, value: Option<T>) -> Result<T, Vec<FieldError>> {

@@ -25,12 +25,20 @@ fn simplify(schema: &Value) -> Value {
             (key @ ("type" | "format" | "required" | "minimum" | "maximum" | "x-kubernetes-int-or-string"), _) => {
                 (key, value.clone())
             }
+            (key @ ("pattern" | "minLength" | "maxLength" | "minItems" | "maxItems" | "multipleOf"), _) => {
+                (key, value.clone())
+            }
             _ => continue,
         };
         plain.insert(key.to_owned(), value);
     }
     if let Some(choices) = schema["oneOf"].as_array().or(schema["anyOf"].as_array()) {
-        for (key, value) in unite(choices) {
+        let united = unite(choices);
+        // The fields of a flattened enum would be pruned otherwise.
+        if united.is_empty() {
+            plain.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+        }
+        for (key, value) in united {
             plain.entry(key).or_insert(value);
         }
     }
