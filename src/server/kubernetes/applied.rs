@@ -2,16 +2,11 @@
 //! Jobs and custom objects are stored as written. The others are shown to that one command in the file's spelling,
 //! wherever that means the same as what is stored.
 
-use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::model::{LAST_APPLIED, Node, SchedulerConfig, decode_object};
 use crate::state::{Record, View};
-
-pub(in crate::server) fn is_kubectl_apply(request: &Parts) -> bool {
-    request.headers.get("kubectl-command").is_some_and(|command| command.as_bytes().ends_with(b" apply"))
-}
 
 /// kubectl's copy of the file that it last applied, or null.
 fn last_applied(object: &Value) -> Value {

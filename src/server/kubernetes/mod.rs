@@ -11,6 +11,7 @@ pub(super) mod table;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::request::Parts;
 use axum::routing::{any, get};
 
 use super::Api;
@@ -34,6 +35,11 @@ pub(super) fn routes() -> Router<Arc<Api>> {
     documents.into_iter().fold(Router::new().route("/api/v1/{*path}", any(core_api::serve)), |router, (path, get)| {
         router.route(path, get.clone()).route(&format!("{path}/"), get)
     })
+}
+
+/// The command for which kubectl says that it asks, such as `apply`.
+pub(super) fn kubectl_command(request: &Parts) -> Option<&str> {
+    Some(request.headers.get("kubectl-command")?.to_str().ok()?.split_once(' ')?.1)
 }
 
 /// Every kind that is served. A definition that was acknowledged holds from then on, on every replica.

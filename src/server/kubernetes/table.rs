@@ -64,29 +64,46 @@ impl TableOptions {
                 }
                 None => cells.extend(columns::cells(view)),
             }
-            let object = match self.include_object {
-                Included::None => Value::Null,
-                Included::Object => json!(Shown(kind, view)),
-                Included::Metadata => {
-                    let mut metadata = view.metadata().clone();
-                    metadata.resource_version = view.revision();
-                    json!({"apiVersion": API_VERSION, "kind": "PartialObjectMetadata", "metadata": metadata})
-                }
+            let metadata = || {
+                let mut metadata = view.metadata().clone();
+                metadata.resource_version = view.revision();
+                json!(metadata)
             };
-            json!({"cells": cells, "object": object})
+            self.row(cells, metadata, || json!(Shown(kind, view)))
         };
-        let rows: Vec<Value> = views.into_iter().map(row).collect();
-        let name = PrinterColumn { format: "name".into(), ..columns::column("Name", "string") };
-        let others = declared.unwrap_or_else(|| columns::headings(kind.table));
-        let definitions: Vec<Value> = std::iter::once(name).chain(others).map(definition).collect();
-        json!({
-            "apiVersion": API_VERSION,
-            "kind": "Table",
-            "metadata": metadata,
-            "columnDefinitions": definitions,
-            "rows": rows,
-        })
+        let rows = views.into_iter().map(row).collect();
+        table(metadata, declared.unwrap_or_else(|| columns::headings(kind.table)), rows)
     }
+
+    pub fn render_scale(self, scale: Value) -> Value {
+        let metadata = &scale["metadata"];
+        let cells = [&metadata["name"], &scale["spec"]["replicas"], &scale["status"]["replicas"]].map(Value::clone);
+        table(
+            json!({"resourceVersion": metadata["resourceVersion"]}),
+            ["Desired", "Available"].map(|name| columns::column(name, "integer")).into(),
+            vec![self.row(cells.into(), || metadata.clone(), || scale.clone())],
+        )
+    }
+
+    fn row(self, cells: Vec<Value>, metadata: impl FnOnce() -> Value, whole: impl FnOnce() -> Value) -> Value {
+        let object = match self.include_object {
+            Included::None => Value::Null,
+            Included::Metadata => {
+                json!({"apiVersion": API_VERSION, "kind": "PartialObjectMetadata", "metadata": metadata()})
+            }
+            Included::Object => whole(),
+        };
+        json!({"cells": cells, "object": object})
+    }
+}
+
+/// The name comes before `others`.
+fn table(metadata: Value, others: Vec<PrinterColumn>, rows: Vec<Value>) -> Value {
+    let name = PrinterColumn { format: "name".into(), ..columns::column("Name", "string") };
+    let columns: Value = std::iter::once(name).chain(others).map(definition).collect();
+    let mut table = json!({"apiVersion": API_VERSION, "kind": "Table", "metadata": metadata});
+    (table["columnDefinitions"], table["rows"]) = (columns, rows.into());
+    table
 }
 
 /// `None` for a media type that is not served.

@@ -23,7 +23,7 @@ pub(super) use self::selector::Selection;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
 use super::kubernetes::table::TableOptions;
-use super::kubernetes::{applied, core_events};
+use super::kubernetes::{applied, core_events, kubectl_command};
 use super::target::Target;
 use super::{Api, secrets, write};
 use crate::model::{CustomObject, Revision};
@@ -141,15 +141,16 @@ pub(super) async fn get(State(api): State<Arc<Api>>, target: Target, request: Pa
         ));
     }
     let view = find(&api, &target).await?.ok_or_else(|| target.not_found())?;
-    let body = match TableOptions::of(&request)? {
-        _ if target.operation == "scale" => write::scale_of(&target, &view)?,
-        Some(table) => {
+    let body = match (TableOptions::of(&request)?, kubectl_command(&request)) {
+        (Some(table), _) if target.operation == "scale" => table.render_scale(write::scale_of(&target, &view)?),
+        (None, _) if target.operation == "scale" => write::scale_of(&target, &view)?,
+        (Some(table), _) => {
             table.render(&target.kind, std::slice::from_ref(&view), json!({"resourceVersion": view.revision()}))
         }
-        None if applied::is_kubectl_apply(&request) => {
-            applied::in_the_files_spelling(&view, in_full(&api, &target.kind, &view)?)
-        }
-        None => in_full(&api, &target.kind, &view)?,
+        (None, Some("apply")) => applied::in_the_files_spelling(&view, in_full(&api, &target.kind, &view)?),
+        // It prints all that it is given, and nobody expects it to print a secret's values.
+        (None, Some("describe")) => json!(Shown(&target.kind, &view)),
+        (None, _) => in_full(&api, &target.kind, &view)?,
     };
     Ok(([(CACHE_CONTROL, "no-store")], Json(body)).into_response())
 }

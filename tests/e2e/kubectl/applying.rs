@@ -102,7 +102,7 @@ fn a_secret_follows_its_file_and_its_values_are_never_stored_or_listed_in_the_cl
 
     assert_eq!(kubectl.table("get secret db")[1][..2], ["db", "a"]);
     let (listed, in_etcd) = (kubectl.run("get secrets -o yaml").ok(), json!(cluster.etcd.entries("")).to_string());
-    for text in [listed, in_etcd, cluster.controller().log()] {
+    for text in [listed, kubectl.run("describe secret db").ok(), in_etcd, cluster.controller().log()] {
         assert!(!text.contains(MARK) && !text.contains(mark), "{text}");
     }
 }

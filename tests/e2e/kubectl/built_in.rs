@@ -57,7 +57,7 @@ fn a_job_is_run_inspected_changed_and_deleted() {
     assert_has(&kubectl.run("scale job web --current-replicas=1 --replicas=9").err(), &["was 2"]);
     kubectl.run("scale job web --current-replicas=2 --replicas=3").ok();
     watch.wait_for_output("3/3");
-    assert_eq!(kubectl.run("get job web --subresource=scale -o jsonpath={.status.replicas}").ok(), "3");
+    assert_eq!(kubectl.table("get job web --subresource=scale"), [["NAME", "DESIRED", "AVAILABLE"], ["web", "3", "3"]]);
     assert_eq!(kubectl.run("get job web --subresource=status -o jsonpath={.status.version}").ok(), "1");
     assert!(cluster.pids("web").contains(&pids[0]));
     let slots = kubectl.run("get allocs --chunk-size=1 --sort-by=.spec.index -o jsonpath={.items[*].spec.index}");
