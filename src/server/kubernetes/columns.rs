@@ -186,7 +186,7 @@ fn node(node: &Node, age: &str) -> Vec<Value> {
         info.capacity.cpu.to_string(),
         format!("{}Mi", info.capacity.memory.get() >> 20),
         age,
-        info.pool,
+        info.pool(),
         listed(Some(&info.class).filter(|class| !class.is_empty())),
         info.address.to_string(),
         node.status.message,
