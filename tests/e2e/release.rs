@@ -71,7 +71,9 @@ fn a_crate_of_its_own_builds_against_the_sdk_and_reconciles_a_custom_kind() {
     std::fs::write(&manifest, std::fs::read_to_string(&manifest).unwrap().replace("../../..", SOURCE)).unwrap();
     // The versions that are known to build, so that somebody else's release cannot fail this test.
     std::fs::copy(source.join("Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
-    build(cargo(folder.path()).arg("test").env("ORCHD", env!("CARGO_BIN_EXE_orchd")).env("CARGO_PROFILE_DEV_DEBUG", "0"));
+    build(
+        cargo(folder.path()).arg("test").env("ORCHD", env!("CARGO_BIN_EXE_orchd")).env("CARGO_PROFILE_DEV_DEBUG", "0"),
+    );
 
     let locked = std::fs::read_to_string(folder.path().join("Cargo.lock")).unwrap();
     assert!(!locked.contains("bollard") && !locked.contains("hickory"));

@@ -229,5 +229,6 @@ fn conform(
         .iter()
         .filter(|_| level == FieldValidation::Warn)
         .map(|field| format!("{field} (it was dropped)"))
+        .chain(version.deprecation())
         .collect())
 }

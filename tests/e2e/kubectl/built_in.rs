@@ -59,6 +59,9 @@ fn a_job_is_run_inspected_changed_and_deleted() {
     watch.wait_for_output("3/3");
     assert_eq!(kubectl.table("get job web --subresource=scale"), [["NAME", "DESIRED", "AVAILABLE"], ["web", "3", "3"]]);
     assert_eq!(kubectl.run("get job web --subresource=status -o jsonpath={.status.version}").ok(), "1");
+    let add = json!([{"op": "add", "path": "/status/conditions/-", "value": {"type": "Audited", "status": "True"}}]);
+    kubectl.run(&format!("patch job web --subresource=status --type json -p {add}")).ok();
+    kubectl.run("wait job/web --for=condition=Audited --timeout=80s").ok();
     assert!(cluster.pids("web").contains(&pids[0]));
     let slots = kubectl.run("get allocs --chunk-size=1 --sort-by=.spec.index -o jsonpath={.items[*].spec.index}");
     assert_eq!(slots.ok(), "0 1 2");
