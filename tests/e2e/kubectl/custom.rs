@@ -83,7 +83,7 @@ fn a_custom_kind_works_as_soon_as_it_is_defined() {
     kubectl.run("label cache one tier=front").ok();
     kubectl.run("scale cache -l tier=front --current-replicas=2 --replicas=3").ok();
     assert_eq!(size(), "3/2");
-    kubectl.edit("cache one", "s/size:.3/size:\\x204/").ok();
+    kubectl.edit("cache one", "/size:.3/s/3/4/").ok();
     assert_eq!(size(), "4/3");
     kubectl.with("replace -f -", cache("one", json!({"size": 5}))).ok();
     kubectl.run("wait cache/one --for=jsonpath={.status.size}=2").ok();

@@ -61,7 +61,7 @@ impl Kubectl {
         run(self.command(line).args(files.iter().flat_map(|file| [Path::new("-f"), file])), "")
     }
 
-    /// Edits with a script for `sed`, which may have no spaces.
+    /// Edits with a script for `sed`, which may have no spaces, quotes or backslashes.
     #[track_caller]
     pub fn edit(&self, object: &str, script: &str) -> Output {
         run(self.command(&format!("edit {object}")).env("KUBE_EDITOR", format!("sed -i {script}")), "")
