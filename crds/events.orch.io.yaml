@@ -36,19 +36,21 @@ spec:
               regarding:
                 type: object
                 properties:
+                  apiVersion:
+                    type: string
+                    description: Its `apiVersion`. Absent for orch's own kinds.
                   kind:
                     type: string
-                    description: '`Job` or `Node`.'
+                    description: Its kind, or `Key` for a damaged value in etcd.
                   name:
                     type: string
                     description: Its name.
                   uid:
                     type: string
-                    description: Its UID.
+                    description: Its UID. The API fills it in when it is left out.
                 required:
                 - kind
                 - name
-                - uid
                 description: What it happened to.
               type:
                 description: Whether it needs attention.
@@ -73,4 +75,4 @@ spec:
         - kind
         - metadata
         - spec
-        description: Something that happened to a job or a node, at its `creationTimestamp`. Events about nodes are in the default namespace.
+        description: Something that happened to an object, at its `creationTimestamp`. It is in the object's namespace, or in `default` if that has none.

@@ -1066,7 +1066,7 @@ spec:
                 description: The sets of tasks that are placed together. They are matched by name, so a renamed one is stopped and placed anew.
             required:
             - groups
-            description: The spec as its author wrote it. [`JobSpec::decode`] gives its meaning.
+            description: What to run, and how. It comes back as it was written.
           status:
             type: object
             properties:
@@ -1167,10 +1167,13 @@ spec:
                       description: What it is about.
                       type: string
                     status:
-                      description: '`True` or `False`.'
+                      description: '`True`, `False` or `Unknown`.'
                       type: string
                     reason:
                       description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, for people.
                       type: string
                     lastTransitionTime:
                       description: When `status` last changed.
@@ -1184,8 +1187,7 @@ spec:
                   - type
                   - status
                   - lastTransitionTime
-                  - observedGeneration
-                description: '`Ready` for service and system jobs; `Complete` and `Failed` for batch work.'
+                description: '`Ready` for service and system jobs; `Complete` and `Failed` for batch work; then those that others have set.'
               waitingFor:
                 type: array
                 items:

@@ -79,6 +79,37 @@ spec:
                 - Migrating
                 - StoppingSystemJobs
                 - Complete
+              conditions:
+                type: array
+                items:
+                  description: One yes-or-no fact about an object.
+                  type: object
+                  properties:
+                    type:
+                      description: What it is about.
+                      type: string
+                    status:
+                      description: '`True`, `False` or `Unknown`.'
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      description: The generation that it describes.
+                      type: integer
+                      minimum: 0
+                  required:
+                  - type
+                  - status
+                  - lastTransitionTime
+                description: '`Ready`, and then those that others have set.'
               info:
                 type: object
                 properties:

@@ -12,7 +12,7 @@ resource! {
     /// Work to run: a service, a batch, or something for every node.
     pub struct Job("jobs", namespaced: true) {
         /// The spec as its author wrote it. [`JobSpec::decode`] gives its meaning.
-        #[schemars(with = "JobSpec")]
+        #[schemars(with = "JobSpec", description = "What to run, and how. It comes back as it was written.")]
         spec: serde_json::Value,
         /// What is happening to it. Ignored when a job is written.
         #[serde(default, skip_serializing_if = "Option::is_none")]

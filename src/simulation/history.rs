@@ -98,6 +98,6 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
                 info.devices
             )
         }
-        Record::Namespace(_) | Record::JobVersion(_) => format!("put {key}"),
+        Record::Namespace(_) | Record::JobVersion(_) | Record::Custom(_) => format!("put {key}"),
     }
 }
