@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use orch::client::Client;
-use orch::model::{Condition, EventType, Job, ObjectMeta};
+use orch::model::{ApplyOutcome, Condition, EventType, Job, JobSpec, ObjectMeta};
 use orch::runtime::{Controller, Decision, Failure, Outcome, Runtime};
 use orch::state::{Cluster, Context};
 use orch::store::EtcdConfig;
@@ -50,7 +50,8 @@ fn job_for(worker: &Worker) -> Job {
     let process = json!({"command": "sh", "args": ["-c", worker.spec.command], "sandbox": false});
     let group = json!({"name": "main", "count": worker.spec.replicas, "tasks": [{"name": "main", "process": process}]});
     let metadata = ObjectMeta::named(&worker.metadata.namespace, &worker.metadata.name).owned_by(worker);
-    Job::new(metadata, json!({"groups": [group]}), None)
+    let (spec, status) = (json!({"groups": [group]}), None);
+    Job::new(metadata, spec, status)
 }
 
 fn entry_for(worker: &Worker, inventory: &Path) -> PathBuf {
@@ -64,12 +65,17 @@ fn reconcile(mut worker: Worker, cluster: &Cluster, context: &Context, client: &
         return Err("a job of that name belongs to somebody else".into());
     }
 
+    // One spec can be spelt in many ways, so meanings are compared.
+    let meaning = |job: &Job| JobSpec::decode(&job.spec).ok();
     // Built-in kinds and the world outside are changed by an effect. The new job then wakes its owner.
-    let Some(job) = job.filter(|job| job.spec == wanted.spec) else {
+    let Some(job) = job.filter(|job| meaning(job) == meaning(&wanted)) else {
         let (client, entry) = (client.clone(), entry_for(&worker, inventory));
         return Ok(Decision::default().effect(move |context| async move {
             tokio::fs::write(entry, &worker.spec.command).await?;
-            client.apply(&wanted, None).await?;
+            let if_version = None;
+            if client.apply(&wanted, if_version).await?.outcome == ApplyOutcome::Unchanged {
+                return Ok(Decision::default());
+            }
             Ok(context.record_event(&worker, EventType::Normal, "Applied", "applied its job").into())
         }));
     };

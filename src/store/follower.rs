@@ -187,3 +187,21 @@ fn decode_record(key: &Key, value: &[u8], revision: Revision) -> Stored {
 fn decode_leader(value: &[u8]) -> Leader {
     serde_json::from_slice(value).unwrap_or_else(|_| Leader::new(crate::model::ObjectMeta::default(), 0))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chosen_mirror_keeps_only_its_keys_and_watches_from_the_first_or_from_its_leader_key() {
+        let interest = |chosen: &[&str]| Interest {
+            leader_key: "leaders/x".into(),
+            chosen: Some(chosen.iter().map(ToString::to_string).collect()),
+        };
+        let custom = interest(&["custom/a/B/_/c", "jobs/"]);
+        assert_eq!(custom.first_watched(), "custom/a/B/_/c");
+        assert!(custom.covers("custom/a/B/_/c") && custom.covers("jobs/default/web"));
+        assert!(!custom.covers("custom/a/B/_/cd") && !custom.covers("jobstatus/default/web"));
+        assert_eq!(interest(&["nodes/"]).first_watched(), "leaders/x");
+    }
+}
