@@ -103,7 +103,7 @@ async fn namespaces_to_create(client: &Client, objects: &Objects, custom: &[Boun
 
 async fn apply_plain<R: Resource>(client: &Client, objects: &[R]) -> Result<()> {
     for object in objects {
-        let outcome = client.apply_plain(object).await.with_context(|| reference(object))?;
+        let outcome = client.apply_object(object).await.with_context(|| reference(object))?;
         say!("{} {outcome}", reference(object))?;
     }
     Ok(())

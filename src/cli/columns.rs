@@ -224,7 +224,7 @@ impl Columns for Node {
             info.capacity.cpu,
             text::memory(info.capacity.memory),
             age(self.metadata.creation_timestamp),
-            info.pool,
+            info.pool(),
             or_none(Some(&info.class).filter(|class| !class.is_empty())),
             info.address,
             pairs(&self.metadata.labels),

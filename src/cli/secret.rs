@@ -54,7 +54,7 @@ impl Create {
             {
                 secret.metadata = old.metadata;
             }
-            client.apply_plain(&secret).await?
+            client.apply_object(&secret).await?
         } else {
             match client.create(&secret).await {
                 Err(client::Error::Api(status)) if status.reason == "AlreadyExists" => {

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::docker_engine::skip;
-use crate::harness::{Background, Cluster, http_get, job, wait_for, wait_some};
+use crate::harness::{Background, Cluster, http_get, job, wait_for};
 
 const SITE: &str = include_str!("../../examples/site-operator/site.yaml");
 
@@ -49,7 +49,7 @@ fn the_python_operator_keeps_a_job_for_each_site() {
         site(&cluster, "hello")["metadata"]["uid"]
     );
     assert!(cluster.orchctl("describe site hello").ok().contains("JobCreated"));
-    assert_eq!(site(&cluster, "taken")["status"]["conditions"][0]["reason"], "JobRefused");
+    wait_for("the refusal", || site(&cluster, "taken")["status"]["conditions"][0]["reason"] == "JobRefused");
     assert_eq!(cluster.job("taken")["status"]["version"], 1);
     cluster.assert_settles();
 
@@ -57,7 +57,7 @@ fn the_python_operator_keeps_a_job_for_each_site() {
     cluster.etcd.kill();
     operator.wait_for_output("has expired; listing again");
     cluster.etcd.start();
-    cluster.job("hello");
+    cluster.get("jobs");
     let text = "{{ not a template }} ${ORCH_JOB_NAME}";
     cluster.apply(SITE.replace("Hello from orch", text));
     assert!(pages_once_ready(&cluster).iter().all(|page| page.contains(text)));
@@ -65,9 +65,9 @@ fn the_python_operator_keeps_a_job_for_each_site() {
     cluster.controller().restart();
     let first = cluster.job("hello")["metadata"]["uid"].clone();
     cluster.orchctl("delete job hello").ok();
-    wait_some("the job to come back", || {
+    wait_for("the job to come back", || {
         let job = cluster.job("hello");
-        (job["metadata"]["uid"] != first && job["status"]["stable"] == true).then_some(())
+        job["metadata"]["uid"] != first && job["status"]["stable"] == true
     });
 
     cluster.orchctl("delete site hello taken").ok();
