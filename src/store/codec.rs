@@ -9,7 +9,7 @@ pub(crate) fn encode(record: &Record) -> Vec<u8> {
         Revision::ABSENT => serde_json::to_vec(record),
         _ => serde_json::to_vec(&record.clone().at(Revision::ABSENT)),
     };
-    // Records have string keys and no floats, which leaves serde_json nothing to refuse.
+    // Records have string keys and only finite numbers, which leaves serde_json nothing to refuse.
     json.unwrap_or_default()
 }
 
