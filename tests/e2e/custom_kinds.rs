@@ -120,11 +120,16 @@ fn a_definition_is_checked_and_established_and_its_schema_holds_its_objects() {
     stricter.pointer_mut(schema).unwrap()["properties"]["size"]["maximum"] = 5.into();
     let mut next = stricter["spec"]["versions"][0].clone();
     set(&mut next, json!({"name": "v2"}));
-    set(&mut stricter["spec"]["versions"][0], json!({"storage": false}));
+    set(
+        &mut stricter["spec"]["versions"][0],
+        json!({"storage": false, "deprecated": true, "deprecationWarning": "use v2"}),
+    );
     stricter["spec"]["versions"].as_array_mut().unwrap().push(next);
     assert_eq!(assert_ok(cluster.api("PUT", &path, &stricter))["status"]["storedVersions"], json!(["v1", "v2"]));
     let object = format!("{WIDGETS}/a");
-    assert_ok(patch(&cluster, &object, json!({"spec": {"color": "blue"}})));
+    let reply = patch(&cluster, &object, json!({"spec": {"color": "blue"}}));
+    assert_eq!(reply.headers["warning"], "299 - \"use v2\"");
+    assert_ok(reply);
     assert_refused(patch(&cluster, &object, json!({"spec": {"size": 8}})), 422, &["8 is more than 5"]);
     assert_refused(patch(&cluster, &format!("{object}/status"), json!({"status": {"size": -1}})), 422, &["a count"]);
 
