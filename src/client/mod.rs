@@ -33,7 +33,7 @@ pub use query::Query;
 pub use tasks::*;
 pub use watch::{Update, WatchEvent};
 
-use crate::model::{ApplyOutcome, List, Preview, Resource};
+use crate::model::{List, Preview, Resource};
 
 /// A connection to one controller. Clones share their connections.
 ///
@@ -63,12 +63,7 @@ impl Client {
         self.call(self.select::<R>(query)?).await
     }
 
-    /// Creates or updates a namespace, a secret or the scheduler's settings.
-    pub(crate) async fn apply_plain<R: Resource>(&self, object: &R) -> Result<ApplyOutcome, Error> {
-        self.apply_object(object).await
-    }
-
-    /// Says what [`apply_plain`](Self::apply_plain) would do.
+    /// Says what [`apply_object`](Self::apply_object) would do.
     pub(crate) async fn preview_plain<R: Resource>(&self, object: &R) -> Result<Preview, Error> {
         self.call(self.http.post(self.operation_url(object, "preview")?).json(object)).await
     }

@@ -1,7 +1,5 @@
 //! A kind of your own, declared by the type of its spec.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -39,16 +37,20 @@ pub struct Custom<S: CustomKind> {
     pub spec: S,
     /// What is happening. The default until one is written.
     pub status: S::Status,
-    pub(super) stored: Option<Arc<CustomObject>>,
+    pub(super) stored: Option<CustomObject>,
+    /// The very spec and status that were read, as JSON. Read a second time, a hash set would come in another order.
+    as_read: Value,
 }
 
 impl<S: CustomKind> Custom<S> {
     /// One that is not stored yet.
     pub fn new(metadata: ObjectMeta, spec: S) -> Self {
-        Self { metadata, spec, status: Default::default(), stored: None }
+        let status = S::Status::default();
+        let as_read = without_nulls(json!({"status": serde_json::to_value(&status).ok()}));
+        Self { metadata, spec, status, stored: None, as_read }
     }
 
-    fn read(stored: Arc<CustomObject>) -> Result<Self, String> {
+    fn read(stored: CustomObject) -> Result<Self, String> {
         if stored.kind != S::KIND || stored.group() != group_of(S::API_VERSION) {
             return Err(format!("it is a {} of {}, not a {}", stored.kind, stored.api_version, S::KIND));
         }
@@ -58,24 +60,14 @@ impl<S: CustomKind> Custom<S> {
             Some(status) => Deserialize::deserialize(status).map_err(|error| format!("status: {error}"))?,
             None => Default::default(),
         };
-        Ok(Self { metadata: stored.metadata.clone(), spec, status, stored: Some(stored) })
+        let as_read = as_json::<S>(&spec, &status)?;
+        Ok(Self { metadata: stored.metadata.clone(), spec, status, stored: Some(stored), as_read })
     }
 
     /// What was stored, with the edits made since.
     pub(super) fn untyped(&self) -> Result<CustomObject, String> {
-        let fields = |spec: &S, status: &S::Status| -> Result<Value, String> {
-            let spec = serde_json::to_value(spec).map_err(|error| format!("spec: {error}"))?;
-            let status = serde_json::to_value(status).map_err(|error| format!("status: {error}"))?;
-            Ok(without_nulls(json!({"spec": spec, "status": status})))
-        };
-        let (mut kept, before) = match &self.stored {
-            Some(stored) => {
-                let read = Self::read(Arc::clone(stored))?;
-                (stored.fields.clone(), fields(&read.spec, &read.status)?)
-            }
-            None => (Map::new(), without_nulls(json!({"status": serde_json::to_value(S::Status::default()).ok()}))),
-        };
-        carry_edits(&mut kept, &before, &fields(&self.spec, &self.status)?);
+        let mut kept = self.stored.as_ref().map(|stored| stored.fields.clone()).unwrap_or_default();
+        carry_edits(&mut kept, &self.as_read, &as_json::<S>(&self.spec, &self.status)?);
         let (api_version, kind) = (S::API_VERSION.into(), S::KIND.into());
         Ok(CustomObject { api_version, kind, metadata: self.metadata.clone(), fields: kept })
     }
@@ -83,6 +75,12 @@ impl<S: CustomKind> Custom<S> {
 
 pub(super) fn has_status<S: CustomKind>() -> bool {
     size_of::<S::Status>() > 0
+}
+
+fn as_json<S: CustomKind>(spec: &S, status: &S::Status) -> Result<Value, String> {
+    let spec = serde_json::to_value(spec).map_err(|error| format!("spec: {error}"))?;
+    let status = serde_json::to_value(status).map_err(|error| format!("status: {error}"))?;
+    Ok(without_nulls(json!({"spec": spec, "status": status})))
 }
 
 /// An absent field and a null one mean the same, and only the first is stored.
@@ -119,7 +117,7 @@ impl<S: CustomKind> Serialize for Custom<S> {
 
 impl<'de, S: CustomKind> Deserialize<'de> for Custom<S> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::read(Arc::new(CustomObject::deserialize(deserializer)?)).map_err(serde::de::Error::custom)
+        Self::read(CustomObject::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -135,5 +133,52 @@ impl<S: CustomKind> Resource for Custom<S> {
 
     fn metadata_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::model::Timestamp;
+    use crate::state::Context;
+
+    #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+    struct Spec {
+        numbers: HashSet<u32>,
+    }
+
+    impl CustomKind for Spec {
+        const API_VERSION: &str = "example.com/v1";
+        const KIND: &str = "Thing";
+        const PLURAL: &str = "things";
+        type Status = f64;
+    }
+
+    fn stored(status: f64) -> Custom<Spec> {
+        let (metadata, numbers) = (json!({"name": "a", "resourceVersion": "1"}), Vec::from_iter(0..50));
+        let mut object = json!({"apiVersion": Spec::API_VERSION, "kind": Spec::KIND, "metadata": metadata});
+        (object["spec"], object["status"]) = (json!({"numbers": numbers}), json!(status));
+        serde_json::from_str(&object.to_string()).unwrap()
+    }
+
+    fn writes(object: &Custom<Spec>) -> bool {
+        !Context::new(Timestamp::default(), Timestamp::default(), 0).update(object).unwrap().is_empty()
+    }
+
+    #[test]
+    fn a_hash_set_is_written_only_when_it_was_edited() {
+        let mut object = stored(0.0);
+        assert!(!writes(&object) && !writes(&object.clone()));
+        object.spec.numbers.insert(50);
+        assert!(writes(&object));
+    }
+
+    #[test]
+    fn a_float_that_is_set_to_what_was_stored_is_not_written() {
+        let mut object = stored(1.0 / 11.0);
+        object.status = 1.0 / 11.0;
+        assert!(!writes(&object));
     }
 }

@@ -133,7 +133,7 @@ fn refusal<S: CustomKind>(object: &Custom<S>, why: String) -> ObjectError {
 }
 
 fn stored<S: CustomKind>(object: &Custom<S>) -> Result<&CustomObject, ObjectError> {
-    let stored = object.stored.as_deref().filter(|stored| stored.metadata.resource_version != Revision::ABSENT);
+    let stored = object.stored.as_ref().filter(|stored| stored.metadata.resource_version != Revision::ABSENT);
     stored.ok_or_else(|| refusal(object, "it was not read from the cluster".into()))
 }
 
