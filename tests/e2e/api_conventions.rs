@@ -218,3 +218,24 @@ fn a_watcher_that_stops_reading_is_cut_off_and_holds_up_nobody() {
     assert!(matches!(end, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
     assert!(received.len() < WRITES * (200 << 10));
 }
+
+#[test]
+fn an_apply_keeps_other_owners_and_what_cannot_be_read_is_not_taken_for_absent() {
+    let cluster = Cluster::start(0);
+    let owner = |name: &str| {
+        let uid = expect(cluster.api("POST", LEASES, &lease(name)), 201)["metadata"]["uid"].clone();
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "name": name, "uid": uid})
+    };
+    let (owners, mut web) = ([owner("a"), owner("b")], idle_job("web"));
+    for owner in [&owners[0], &owners[1], &owners[0]] {
+        web["metadata"]["ownerReferences"] = json!([owner]);
+        assert!(cluster.api("PUT", &format!("{JOBS}/web/apply"), &web).code < 300);
+    }
+    assert_eq!(cluster.job("web")["metadata"]["ownerReferences"], json!(owners));
+
+    cluster.etcd.put("custom/coordination.k8s.io/Lease/default/a", "{");
+    expect(cluster.api("DELETE", &format!("{LEASES}/a"), &json!({"propagationPolicy": "Orphan"})), 409);
+    cluster.apply(json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}}));
+    cluster.etcd.put("custom/example.com/Cache/team/one", "{");
+    expect(cluster.api("DELETE", "namespaces/team", &Value::Null), 409);
+}

@@ -63,8 +63,12 @@ pub(super) async fn serve(api: &Api, target: &Target, written: &Written) -> ApiR
     }
     let attempt = || async {
         let found = match read::find(api, target).await {
-            // This is the way to be rid of a damaged value.
-            Err(error) if error.is_damage() && *expected == ObjectMeta::default() => {
+            // This is the way to be rid of a damaged value. It can carry no finalizer for another policy.
+            Err(error)
+                if error.is_damage()
+                    && *expected == ObjectMeta::default()
+                    && propagation == Propagation::Background =>
+            {
                 return delete_unread(api, target, is_dry).await;
             }
             found => found?.ok_or_else(|| target.not_found())?,
@@ -134,6 +138,10 @@ async fn emptiness(api: &Api, target: &Target) -> ApiResult<Vec<Compare>> {
     };
     let mut held: Vec<&str> = kinds.iter().filter(|kind| holds(kind)).map(|kind| kind.names.plural.as_str()).collect();
     held.dedup();
+    let is_inside = |key: &Key| key.table == Table::Custom && key.part(2) == target.name;
+    if held.is_empty() && cluster.scan_after(Table::Custom, "", None).chain(cluster.damaged().keys()).any(is_inside) {
+        held.push("objects of a kind that is not served now");
+    }
     if !held.is_empty() {
         let why = format!("namespace {} still holds {}: delete them first", target.name, held.join(" and "));
         return Err(Status::conflict(why).into());

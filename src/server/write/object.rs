@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::stored::{self, Wanted};
 use super::{Plan, Written};
 use crate::controllers::by_hand;
-use crate::model::{FieldError, Job, JobSpec, LAST_APPLIED, ObjectMeta, Revision, Status, diff_metadata};
+use crate::model::{
+    FieldError, Job, JobSpec, LAST_APPLIED, ObjectMeta, OwnerReference, Revision, Status, diff_metadata,
+};
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Writer;
 use crate::server::kubernetes::applied;
@@ -177,8 +179,16 @@ fn keeping_others(stored: &ObjectMeta, written: &ObjectMeta) -> ObjectMeta {
     let mut metadata = written.clone();
     let added = written.finalizers.iter().filter(|name| !stored.finalizers.contains(name));
     metadata.finalizers = stored.finalizers.iter().chain(added).cloned().collect();
-    if metadata.owner_references.is_empty() {
-        metadata.owner_references.clone_from(&stored.owner_references);
+    let is_controller = |owner: &OwnerReference| owner.controller == Some(true);
+    let replaces =
+        |new: &OwnerReference, old: &OwnerReference| new.uid == old.uid || (is_controller(new) && is_controller(old));
+    let successor = |old: &OwnerReference| written.owner_references.iter().find(|new| replaces(new, old));
+    let kept = stored.owner_references.iter().map(|old| successor(old).unwrap_or(old));
+    metadata.owner_references.clear();
+    for owner in kept.chain(&written.owner_references) {
+        if !metadata.owner_references.contains(owner) {
+            metadata.owner_references.push(owner.clone());
+        }
     }
     if let Some(copy) = stored.annotations.get(LAST_APPLIED) {
         metadata.annotations.entry(LAST_APPLIED.into()).or_insert_with(|| copy.clone());

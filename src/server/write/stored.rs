@@ -179,6 +179,9 @@ fn plan_custom(
             .push(api.etcd.none_written_since(Key::new(Table::Custom, &[&target.kind.prefix("")]), cluster.revision()));
     }
     if let (None, Some(key)) = (old, target.kind.definition_key()) {
+        if let Some(why) = cluster.damaged().get(&key) {
+            return Err(ApiError::damaged(&key, why));
+        }
         let alive = cluster.record(&key).filter(|it| it.metadata().deletion_timestamp.is_none());
         let alive = alive.ok_or_else(|| {
             ApiError::new(403, "Forbidden", format!("the definition of {} is being deleted", target.kind.names.plural))
