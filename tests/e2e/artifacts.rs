@@ -96,7 +96,8 @@ fn certified(folder: &Path, name: &str) -> Arc<ServerConfig> {
         run(Command::new("openssl").args(new.split(' ')).args(rest.split(' ')).current_dir(folder), "").ok();
     }
     choose_cryptography();
-    let builder = ServerConfig::builder();
+    let provider = rustls::crypto::CryptoProvider::get_default().unwrap().clone();
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
     let builder = builder;
     let certificate = CertificateDer::from_pem_file(folder.join(format!("{name}.pem"))).unwrap();
     let key = PrivateKeyDer::from_pem_file(folder.join(format!("{name}.key"))).unwrap();
