@@ -68,7 +68,7 @@ fn a_job_is_run_inspected_changed_and_deleted() {
     assert_eq!(kubectl.table("get allocs --chunk-size=2 --sort-by=.spec.index")[3][2], "main[2]");
 
     let version = || cluster.job("web")["status"]["version"].clone();
-    assert_eq!(kubectl.edit("job web", "s/600/601/").ok(), "job.orch.io/web edited\n");
+    assert_eq!(kubectl.edit("job web", "/sleep.600/s/600/601/").ok(), "job.orch.io/web edited\n");
     kubectl.run(r#"patch job web --type merge -p {"spec":{"priority":70}}"#).ok();
     kubectl.run(r#"patch job web --type json -p [{"op":"replace","path":"/spec/priority","value":71}]"#).ok();
     assert_eq!((version(), &cluster.job("web")["spec"]["priority"]), (json!(4), &json!(71)));
