@@ -34,7 +34,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -44,7 +43,7 @@ use options::DriverName;
 
 use self::allocations::Allocations;
 use crate::model::{Bytes, DriverStatus, NodeInfo, ability};
-use crate::server::loopback;
+use crate::server::connection::Peer;
 use crate::store::{Etcd, EtcdConfig};
 
 /// What becomes of the tasks when the agent is asked to end.
@@ -96,10 +95,8 @@ pub(crate) async fn run(
 ) -> anyhow::Result<()> {
     let name = fingerprint::name(&options)?;
     let data = data::DataDir::open(&options.data_dir)?;
-    let listener = loopback::bind(options.listen).await?;
-    let address = listener.local_addr()?;
-    // A terminal's echo must not wait for an acknowledgement. Failing only costs latency.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let listener = options.exposure.bind(options.listen).await?;
+    let address = listener.address()?;
     let etcd = Etcd::connect(&config).await?;
     let mut fingerprint = fingerprint::info(&options, &data.node_id, address)?;
     let isolation = driver::Isolation::probe(&data, &fingerprint).await;
@@ -135,11 +132,12 @@ pub(crate) async fn run(
     let halt = node.halted.clone().drop_guard();
     let mut allocations = Allocations::recover(&node).context("cannot read the data folder")?;
 
+    let routes = http::router(node.clone(), &options.exposure).into_make_service_with_connect_info::<Peer>();
     let follower = session::Follower { node: &node, etcd: &etcd, config: &config, allocations: &mut allocations };
     let result = tokio::select! {
         () = shutdown.cancelled() => Ok(()),
         refused = follower.run() => Err(refused.into()),
-        served = axum::serve(listener, http::router(node.clone())) => served.context("cannot serve its routes"),
+        served = axum::serve(listener, routes) => served.context("cannot serve its routes"),
         () = node.docker.monitor(&node.data) => Ok(()),
     };
     let stopped = match on_shutdown {

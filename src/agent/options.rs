@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use crate::model::{ALL_POOLS, Bytes, Cpu, DEFAULT_POOL, Duration, HostVolume, PortRange, check_node_name};
+use crate::server::ListenOptions;
 
 /// How an agent is set up, apart from where etcd is.
 #[derive(Clone, Debug, clap::Args)]
@@ -14,9 +15,11 @@ pub(crate) struct AgentOptions {
     /// Where the node's identity and its tasks' files and logs are kept
     #[arg(long, value_name = "DIR", default_value = "/var/lib/orch")]
     pub data_dir: PathBuf,
-    /// The loopback address on which logs, files and exec are served; port 0 picks a free one
+    /// Where controllers ask for logs, files and exec; beyond loopback it needs --tls, and port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7647")]
     pub listen: SocketAddr,
+    #[command(flatten)]
+    pub exposure: ListenOptions,
     /// How long the node stays ready after its agent goes silent
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_ttl)]
     pub lease_ttl: Duration,
@@ -81,7 +84,14 @@ impl AgentOptions {
     /// For `orchd dev`: on a free port, and named after the host.
     pub fn private(data_dir: PathBuf, node: NodeOptions) -> Self {
         let listen = SocketAddr::from(([127, 0, 0, 1], 0));
-        Self { name: None, data_dir, listen, lease_ttl: Duration::from_secs(10), node }
+        Self {
+            name: None,
+            data_dir,
+            listen,
+            exposure: ListenOptions::default(),
+            lease_ttl: Duration::from_secs(10),
+            node,
+        }
     }
 }
 

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tempfile::TempDir;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::private_etcd::{self, PrivateEtcd};
 use crate::agent::{self, AgentOptions, NodeOptions, OnShutdown};
 use crate::model::{API_VERSION, List, Node, NodePhase};
+use crate::server::connection::Listener;
 use crate::server::{self, ControllerOptions, Keyring};
 use crate::store::EtcdConfig;
 
@@ -30,7 +30,10 @@ pub(super) struct DevOptions {
 
 pub(super) async fn run(mut options: DevOptions, shutdown: CancellationToken) -> anyhow::Result<()> {
     let program = private_etcd::find()?;
-    let listener = server::loopback::bind(options.controller.listen).await?;
+    if options.controller.exposure.tls.is_some() {
+        bail!("`orchd dev` has no TLS: make credentials with `orchd init`, and run `orchd controller`");
+    }
+    let listener = options.controller.exposure.bind(options.controller.listen).await?;
     let folder = Folder::open(options.data_dir)?;
     if options.controller.secrets_key.is_none() {
         Keyring::create_if_absent(options.controller.secrets_key.insert(folder.path.join("secrets.key")))?;
@@ -41,7 +44,7 @@ pub(super) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
     let mut etcd = etcd?;
 
     let agent = AgentOptions::private(folder.path.join("agent"), options.node);
-    let api = Api::at(listener.local_addr()?)?;
+    let api = Api::at(listener.address()?)?;
     let banner = format!(
         "orch is ready. Ctrl-C stops it and its tasks.\n  API:  {}\n  etcd: {}\n  data: {}",
         api.url,
@@ -67,7 +70,7 @@ pub(super) async fn run(mut options: DevOptions, shutdown: CancellationToken) ->
 async fn serve(
     etcd: EtcdConfig,
     controller: ControllerOptions,
-    listener: TcpListener,
+    listener: Listener,
     agent: AgentOptions,
     api: &Api,
     shutdown: &CancellationToken,

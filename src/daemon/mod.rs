@@ -4,6 +4,7 @@ mod dev;
 mod private_etcd;
 
 use std::io::{IsTerminal, Write, stderr};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -57,11 +58,15 @@ struct EtcdOptions {
     #[arg(long, value_name = "PREFIX", default_value = EtcdConfig::DEFAULT_PREFIX)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     etcd_prefix: String,
+    /// Reach etcd by mutual TLS, with ca.crt, tls.crt and tls.key from this folder
+    #[arg(long, value_name = "DIR")]
+    etcd_tls: Option<PathBuf>,
 }
 
 impl EtcdOptions {
     fn config(self) -> EtcdConfig {
-        EtcdConfig::new(self.etcd).with_prefix(&self.etcd_prefix)
+        let config = EtcdConfig::new(self.etcd).with_prefix(&self.etcd_prefix);
+        self.etcd_tls.into_iter().fold(config, EtcdConfig::with_tls)
     }
 }
 
@@ -70,9 +75,12 @@ fn etcd_url(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
     match reqwest::Url::parse(&url) {
-        Ok(parsed) if parsed.scheme() == "https" => Err("orch cannot reach etcd over TLS yet"),
-        Ok(parsed) if parsed.scheme() == "http" && parsed.path() == "/" && parsed.username().is_empty() => Ok(url),
-        _ => Err("write http://HOST:PORT"),
+        Ok(parsed)
+            if matches!(parsed.scheme(), "http" | "https") && parsed.path() == "/" && parsed.username().is_empty() =>
+        {
+            Ok(url)
+        }
+        _ => Err("write http://HOST:PORT or https://HOST:PORT"),
     }
 }
 
@@ -90,7 +98,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Controller { etcd, options } => serve(&mut Builder::new_multi_thread(), async |shutdown| {
-            let listener = server::loopback::bind(options.listen).await?;
+            let listener = options.exposure.bind(options.listen).await?;
             server::run(etcd.config(), options, listener, shutdown).await
         }),
         Command::Agent { etcd, options } => {
@@ -159,7 +167,7 @@ mod tests {
     fn etcd_addresses_that_cannot_work_are_refused() {
         assert_eq!(etcd_url(" 127.0.0.1:2379").as_deref(), Ok("http://127.0.0.1:2379"));
         assert_eq!(etcd_url("http://[::1]:2379").as_deref(), Ok("http://[::1]:2379"));
-        for bad in ["", "https://a:1", "unix://a", "http://a:99999", "http://a:1/v3", "http://me:secret@a:1", "a b"] {
+        for bad in ["", "unix://a", "http://a:99999", "http://a:1/v3", "http://me:secret@a:1", "a b"] {
             assert!(etcd_url(bad).is_err(), "{bad:?}");
         }
     }

@@ -10,6 +10,8 @@ mod dispatch;
 mod evaluation;
 mod event;
 mod exec;
+#[allow(dead_code)]
+pub(crate) mod identity;
 mod inputs;
 mod job;
 mod meta;

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
@@ -15,7 +15,7 @@ use crate::model::Status;
 /// Listens on `address`, which must be a loopback one.
 pub(crate) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     if !address.ip().is_loopback() {
-        let why = "orch has no authentication yet, so it listens on loopback only, such as 127.0.0.1";
+        let why = "it has no authentication, so it listens on loopback only, such as 127.0.0.1";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("cannot listen on {address}: {why}")));
     }
     TcpListener::bind(address)
@@ -24,13 +24,14 @@ pub(crate) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Middleware. A foreign `Host` means DNS rebinding, and a foreign `Origin` another site's page.
-pub(crate) async fn refuse_foreign(request: Request, next: Next) -> Response {
+pub(crate) async fn refuse_foreign(State(is_local_only): State<bool>, request: Request, next: Next) -> Response {
     let headers = request.headers();
-    let host = headers.get(HOST).and_then(parse).filter(is_loopback);
+    let host = headers.get(HOST).and_then(parse).filter(|host| !is_local_only || is_loopback(host));
     let same_origin =
         |origin: &HeaderValue| parse(origin).zip(host.as_ref()).is_some_and(|(a, b)| a.authority() == b.authority());
     let refusal = match host {
-        None => "the Host header must name a loopback address",
+        None if is_local_only => "the Host header must name a loopback address",
+        None => "the Host header is missing or malformed",
         Some(_) if !headers.get_all(ORIGIN).iter().all(same_origin) => "requests from another Origin are refused",
         Some(_) => return next.run(request).await,
     };

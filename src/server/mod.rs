@@ -1,9 +1,10 @@
 //! The controller: the HTTP API, beside the loops.
 
 mod agents;
-mod connection;
+pub(crate) mod connection;
 mod discovery;
 mod error;
+mod exposure;
 mod health;
 mod inputs;
 mod jobs;
@@ -21,10 +22,10 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use exposure::ListenOptions;
 pub(crate) use options::ControllerOptions;
 use options::OptionalLoop;
 pub(crate) use secrets::Keyring;
@@ -33,6 +34,7 @@ use crate::controllers::{
     DamageLoop, DeploymentLoop, GcAges, GcLoop, JobStatusLoop, LeftoverLoop, NodeLoop, OwnershipLoop, PeriodicLoop,
     RestartTurnLoop, SchedulerLoop,
 };
+use crate::net::tls::Credentials;
 use crate::runtime::Runtime;
 use crate::state::Context;
 use crate::store::{Etcd, EtcdConfig, Mirror, clock, compaction};
@@ -45,6 +47,9 @@ struct Api {
     etcd: Etcd,
     mirror: Arc<Mirror>,
     agents: reqwest::Client,
+    /// Callers are authenticated exactly when this is there.
+    #[allow(dead_code)]
+    tls: Option<Credentials>,
     keyring: Keyring,
     feed: inputs::Feed,
     disabled_loops: Vec<OptionalLoop>,
@@ -63,7 +68,7 @@ impl Api {
 pub(crate) async fn run(
     config: EtcdConfig,
     options: ControllerOptions,
-    listener: TcpListener,
+    listener: connection::Listener,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
     anyhow::ensure!(
@@ -74,7 +79,7 @@ pub(crate) async fn run(
     if let Some(keyring) = &keyring {
         tracing::info!("secrets keys, of which the first seals: {}", keyring.ids());
     }
-    let address = format!("http://{}", listener.local_addr()?);
+    let address = options.advertised(listener.address()?)?;
     let etcd = Etcd::connect(&config).await?;
     let mirror = Arc::new(Mirror::new(&etcd));
     let compact_every = Duration::from(options.compact_every);
@@ -85,6 +90,7 @@ pub(crate) async fn run(
         etcd: etcd.clone(),
         mirror: Arc::clone(&mirror),
         agents: crate::net::direct_client().build()?,
+        tls: listener.tls().cloned(),
         keyring: keyring.unwrap_or_default(),
         feed: inputs::Feed::new(),
         disabled_loops: options.disabled_loops.clone(),
@@ -94,9 +100,8 @@ pub(crate) async fn run(
     let fed = Arc::clone(&api);
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
     discovery::start_dns(&api, &options.dns).await?;
-    let routes = routes::router(api).into_make_service_with_connect_info::<connection::Peer>();
-    let server =
-        axum::serve(connection::Listener(listener), routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let routes = routes::router(api, &options.exposure).into_make_service_with_connect_info::<connection::Peer>();
+    let server = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
     tracing::info!("serving the API at {address}");
 

@@ -7,9 +7,14 @@ use crate::model::{Action, Duration, Request};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct ControllerOptions {
-    /// Where to serve the API; must be a loopback address
+    /// Where to serve the API; beyond loopback it needs --tls
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7646")]
     pub listen: SocketAddr,
+    #[command(flatten)]
+    pub exposure: super::ListenOptions,
+    /// The URL at which agents reach this controller [default: from --listen, or the host name if that is 0.0.0.0]
+    #[arg(long, value_name = "URL")]
+    pub advertise_url: Option<reqwest::Url>,
     /// How long a node may be without its lease before its work is replaced
     #[arg(long, value_name = "DURATION", default_value = "10s")]
     pub node_grace: Duration,
@@ -30,6 +35,22 @@ pub(crate) struct ControllerOptions {
     pub disabled_loops: Vec<OptionalLoop>,
     #[command(flatten)]
     pub dns: super::discovery::DnsOptions,
+}
+
+impl ControllerOptions {
+    pub(super) fn advertised(&self, bound: SocketAddr) -> anyhow::Result<String> {
+        let scheme = if self.exposure.tls.is_some() { "https" } else { "http" };
+        if let Some(url) = &self.advertise_url {
+            let origin = url.origin().ascii_serialization();
+            let is_plain = url.scheme() == scheme && url.as_str().trim_end_matches('/') == origin;
+            anyhow::ensure!(is_plain, "--advertise-url must be {scheme}://HOST:PORT");
+            return Ok(origin);
+        }
+        if bound.ip().is_unspecified() {
+            return Ok(format!("{scheme}://{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port()));
+        }
+        Ok(format!("{scheme}://{bound}"))
+    }
 }
 
 /// A loop whose work can be done through the API.

@@ -11,10 +11,10 @@ use axum::{Router, middleware};
 
 use super::error::{ApiError, ApiResult};
 use super::target::Target;
-use super::{Api, agents, discovery, health, inputs, jobs, kubernetes, launch, loopback, read, write};
+use super::{Api, ListenOptions, agents, discovery, health, inputs, jobs, kubernetes, launch, loopback, read, write};
 use crate::state::Table;
 
-pub(super) fn router(api: Arc<Api>) -> Router {
+pub(super) fn router(api: Arc<Api>, exposure: &ListenOptions) -> Router {
     let own =
         Router::new().route("/diagnosis", get(health::diagnosis)).merge(agents::routes()).merge(discovery::routes());
     Router::new()
@@ -26,7 +26,7 @@ pub(super) fn router(api: Arc<Api>) -> Router {
         .fallback(async || ApiError::new(404, "NotFound", "there is no such route; the API is under /apis/orch.io/v1"))
         .method_not_allowed_fallback(async |method: Method| not_served(&method))
         .layer(DefaultBodyLimit::max(write::LARGEST_BODY))
-        .layer(middleware::from_fn(loopback::refuse_foreign))
+        .layer(middleware::from_fn_with_state(exposure.is_local_only(), loopback::refuse_foreign))
         .with_state(api)
 }
 

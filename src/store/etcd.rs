@@ -1,20 +1,21 @@
 //! A connection to etcd that has timeouts, moves on from a failed member and hides the key prefix.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmType, Client, Compare, CompareOp, ConnectOptions, GetOptions, KeyValue, KvClient, PutOptions,
-    ResponseHeader, Txn, TxnOp, TxnOpResponse, TxnResponse,
+    AlarmAction, AlarmType, Client, Compare, CompareOp, GetOptions, KeyValue, KvClient, PutOptions, ResponseHeader,
+    Txn, TxnOp, TxnOpResponse, TxnResponse,
 };
 
-use super::StoreError;
+use super::{StoreError, channel};
 use crate::model::Revision;
+use crate::net::tls::Credentials;
 
 /// A watch that is catching up has no limit in bytes.
 pub(super) const LARGEST_MESSAGE: usize = i32::MAX as usize;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 const BULK_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_KEYS: i64 = 4000;
@@ -24,6 +25,7 @@ const PAGE_KEYS: i64 = 4000;
 pub struct EtcdConfig {
     endpoints: Vec<String>,
     prefix: String,
+    tls: Option<PathBuf>,
 }
 
 impl EtcdConfig {
@@ -32,12 +34,21 @@ impl EtcdConfig {
 
     /// The cluster under the default prefix in the etcd with these client URLs.
     pub fn new(endpoints: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { endpoints: endpoints.into_iter().map(Into::into).collect(), prefix: Self::DEFAULT_PREFIX.into() }
+        Self {
+            endpoints: endpoints.into_iter().map(Into::into).collect(),
+            prefix: Self::DEFAULT_PREFIX.into(),
+            tls: None,
+        }
     }
 
     /// Uses another prefix. A slash is added to its end if it has none.
     pub fn with_prefix(self, prefix: &str) -> Self {
         Self { prefix: format!("{}/", prefix.trim_end_matches('/')), ..self }
+    }
+
+    /// Uses mutual TLS, with `ca.crt`, `tls.crt` and `tls.key` from this folder. They are read again when they change.
+    pub fn with_tls(self, folder: impl Into<PathBuf>) -> Self {
+        Self { tls: Some(folder.into()), ..self }
     }
 }
 
@@ -65,15 +76,11 @@ struct Members {
 impl Etcd {
     /// Checks the addresses; nothing is sent until the first call.
     pub async fn connect(config: &EtcdConfig) -> Result<Self, StoreError> {
-        // etcd hangs up on pings that are under 5 s apart or sent with no stream open.
-        let options = ConnectOptions::new()
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_keep_alive(Duration::from_secs(10), Duration::from_secs(5))
-            .with_keep_alive_while_idle(false)
-            .with_require_leader(true);
+        let tls = config.tls.as_deref().map(Credentials::open).transpose();
+        let tls = tls.map_err(|error| StoreError::Unusable(error.0))?;
         let mut clients = Vec::new();
         for endpoint in &config.endpoints {
-            let client = Client::connect([endpoint], Some(options.clone())).await;
+            let client = channel::open(endpoint, tls.as_ref()).await;
             clients.push(client.map_err(|error| StoreError::Unusable(format!("etcd address {endpoint:?}: {error}")))?);
         }
         if clients.is_empty() {

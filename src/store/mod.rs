@@ -1,5 +1,6 @@
 //! Everything that talks to etcd.
 
+mod channel;
 pub(crate) mod clock;
 pub(crate) mod codec;
 mod committer;

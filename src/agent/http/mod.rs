@@ -20,9 +20,9 @@ use serde::de::DeserializeOwned;
 
 use super::Node;
 use crate::model::Status;
-use crate::server::loopback;
+use crate::server::{ListenOptions, loopback};
 
-pub(super) fn router(node: Arc<Node>) -> Router {
+pub(super) fn router(node: Arc<Node>, exposure: &ListenOptions) -> Router {
     Router::new()
         .route("/v1/allocations/{id}/log", get(log::read))
         .route("/v1/allocations/{id}/files", get(files::read))
@@ -34,7 +34,7 @@ pub(super) fn router(node: Arc<Node>) -> Router {
         .fallback(async || {
             Refusal(StatusCode::NOT_FOUND, "an agent has no such route; the API is on controllers".into())
         })
-        .layer(axum::middleware::from_fn(loopback::refuse_foreign))
+        .layer(axum::middleware::from_fn_with_state(exposure.is_local_only(), loopback::refuse_foreign))
         .with_state(node)
 }
 

@@ -1,4 +1,6 @@
-//! HTTP clients. Every one is made here, so that each has the same cryptography.
+//! HTTP clients and TLS. Every client is made here, so that each has the same cryptography.
+
+pub(crate) mod tls;
 
 use reqwest::{ClientBuilder, RequestBuilder, Response, Upgraded, header};
 use tokio_tungstenite::WebSocketStream;

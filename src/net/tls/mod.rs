@@ -1,0 +1,105 @@
+//! TLS folders: `ca.crt`, `tls.crt` and `tls.key`, which are read again when they change.
+
+mod material;
+mod subject;
+mod verify;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, ServerConfig};
+
+use material::{Files, Material};
+pub(crate) use subject::Subject;
+pub(crate) use verify::Trust;
+
+/// The files are looked at when they are needed, and no more often than this.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct TlsError(pub String);
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// One TLS folder. Each new connection uses the last set of files that was whole and consistent.
+#[derive(Clone)]
+pub(crate) struct Credentials(Arc<Folder>);
+
+struct Folder {
+    path: PathBuf,
+    state: Mutex<State>,
+}
+
+struct State {
+    material: Arc<Material>,
+    /// What the last look found, usable or not, so that each change is reported once.
+    seen: Result<Files, String>,
+    looked_at: Instant,
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Credentials").field(&self.0.path).finish()
+    }
+}
+
+impl Credentials {
+    pub fn open(path: &Path) -> Result<Self, TlsError> {
+        let unusable = |why: String| TlsError(format!("cannot use the TLS folder {}: {why}", path.display()));
+        let files = Files::read(path).map_err(unusable)?;
+        let material = Arc::new(Material::parse(&files).map_err(unusable)?);
+        let state = Mutex::new(State { material, seen: Ok(files), looked_at: Instant::now() });
+        Ok(Self(Arc::new(Folder { path: path.into(), state })))
+    }
+
+    /// Whom the folder's own certificate names.
+    #[allow(dead_code)]
+    pub fn subject(&self) -> Subject {
+        self.current().subject.clone()
+    }
+
+    /// For one connection. A client may come without a certificate, and one that it does show must be valid.
+    pub fn server_config(&self) -> Arc<ServerConfig> {
+        Arc::clone(&self.current().server)
+    }
+
+    /// It follows the files for as long as it is used.
+    pub fn client_config(&self, trust: Trust) -> Result<ClientConfig, TlsError> {
+        let mut config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| TlsError(error.to_string()))?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verify::Verifier::new(self.clone(), trust)))
+            .with_client_cert_resolver(Arc::new(self.clone()));
+        // A resumed session would skip the checks against files that have changed since.
+        config.resumption = Resumption::disabled();
+        Ok(config)
+    }
+
+    fn current(&self) -> Arc<Material> {
+        let (path, mut state) = (&self.0.path, self.0.state.lock());
+        if state.looked_at.elapsed() >= LOOK_EVERY {
+            state.looked_at = Instant::now();
+            let seen = Files::read(path);
+            if seen != state.seen {
+                match seen.as_ref().map_err(Clone::clone).and_then(Material::parse) {
+                    Ok(material) => {
+                        tracing::info!("reloaded the certificates in {}", path.display());
+                        state.material = Arc::new(material);
+                    }
+                    Err(why) => tracing::warn!("keeping the certificates that {} had before: {why}", path.display()),
+                }
+                state.seen = seen;
+            }
+        }
+        Arc::clone(&state.material)
+    }
+}
