@@ -9,9 +9,10 @@ use anyhow::{Result, bail};
 
 use super::custom::{Written, check_together};
 use super::output::{self, Exit, say};
+use super::session::implied_namespace;
 use super::text::{counted, reference};
 use crate::manifest::{self, Document, Object};
-use crate::model::{DEFAULT_NAMESPACE, Job, Namespace, Resource, SchedulerConfig, Secret};
+use crate::model::{Job, Namespace, Resource, SchedulerConfig, Secret};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -163,7 +164,7 @@ impl Reader<'_> {
     /// Fills in an object's namespace, if it can have one, and notes where it was seen.
     fn place(&mut self, name: String, mut namespace: Option<&mut String>, place: String) {
         match (&mut namespace, self.chosen_namespace) {
-            (Some(own), chosen) if own.is_empty() => chosen.unwrap_or(DEFAULT_NAMESPACE).clone_into(own),
+            (Some(own), chosen) if own.is_empty() => chosen.unwrap_or(implied_namespace()).clone_into(own),
             (Some(own), Some(chosen)) if chosen != own.as_str() => {
                 self.mistakes.push(format!("{place}: {name} is in namespace {own:?}, but -n says {chosen:?}"));
             }

@@ -2,6 +2,8 @@
 
 mod apply;
 mod columns;
+mod config;
+mod connection;
 mod control;
 mod custom;
 mod delete;
@@ -36,19 +38,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::client::Client;
+use connection::Connection;
 use output::Exit;
-use session::Session;
 
 /// Runs and inspects jobs on an orch cluster.
 #[derive(Parser)]
 #[command(name = "orchctl", version)]
 struct Cli {
-    /// The address of a controller
-    #[arg(short, long, global = true, env = "ORCH_SERVER", default_value = "http://127.0.0.1:7646")]
-    #[arg(value_name = "URL", help_heading = "Global options")]
-    server: String,
-    /// The namespace to work in [default: default]
+    #[command(flatten)]
+    connection: Connection,
+    /// The namespace to work in [default: the context's, or default]
     #[arg(short, long, global = true, help_heading = "Global options")]
     namespace: Option<String>,
     #[command(subcommand)]
@@ -107,7 +106,10 @@ enum Command {
     Gc,
     /// Check the cluster's invariants
     Doctor,
-    /// Print a configuration with which kubectl reaches this server
+    /// List the contexts, and choose among them
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Print a configuration for orchctl and kubectl, with the server and the credentials in use
     Kubeconfig,
 }
 
@@ -134,8 +136,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
-    let session = || Client::new(&server).map(|client| Session::new(client, namespace.clone()));
+async fn run(Cli { connection, namespace, command }: Cli) -> Result<Exit> {
+    let session = || connection.session(namespace.clone());
     match command {
         Command::Apply(apply) => apply.run(&session()?).await,
         Command::Diff(files) => apply::diff(&session()?, &files).await,
@@ -159,6 +161,7 @@ async fn run(Cli { server, namespace, command }: Cli) -> Result<Exit> {
         Command::Dispatch(dispatch) => dispatch.run(&session()?).await,
         Command::Run(run) => run.run(&session()?).await,
         Command::Services(services) => services.run(&session()?).await,
+        Command::Config(config) => config.run(&connection),
         Command::Kubeconfig => kubeconfig::print(&session()?),
         Command::Gc => remove::collect_garbage(&session()?).await,
         Command::Doctor => doctor::run(&session()?).await,

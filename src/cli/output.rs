@@ -26,7 +26,7 @@ impl Exit {
     pub fn tolerate<T>(&mut self, step: Result<T>) -> Result<Option<T>> {
         match step {
             Ok(value) => Ok(Some(value)),
-            Err(error) if error.downcast_ref().is_some_and(client::Error::is_outage) => Err(error),
+            Err(error) if error.downcast_ref().is_some_and(fails_every_call) => Err(error),
             Err(error) => {
                 report(&error);
                 *self = Self::Failure;
@@ -34,6 +34,10 @@ impl Exit {
             }
         }
     }
+}
+
+fn fails_every_call(error: &client::Error) -> bool {
+    error.is_outage() || error.code() == Some(401) || matches!(error, client::Error::Tls { .. })
 }
 
 /// Prints one formatted line on standard output.
@@ -90,6 +94,11 @@ pub(super) fn report(error: &anyhow::Error) {
     }
     if matches!(error, client::Error::Unreachable { .. }) {
         note("Is a controller running there? --server or ORCH_SERVER names another.");
+    }
+    if error.code() == Some(401) {
+        note(
+            "Credentials come from --token, --tls or a context. With --server or ORCH_SERVER, only --context uses one.",
+        );
     }
 }
 

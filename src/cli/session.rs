@@ -1,5 +1,6 @@
 //! The server and namespace that a command works on, and the look-ups that commands share.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -14,6 +15,9 @@ use crate::model::{DEFAULT_NAMESPACE, Job, JobRef, JobVersion, Request, RequestS
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 const CANDIDATES_SHOWN: usize = 5;
 
+/// A process runs one command, in one context.
+static CONTEXT_NAMESPACE: OnceLock<String> = OnceLock::new();
+
 pub(super) struct Session {
     pub client: Client,
     /// What `-n` said.
@@ -21,12 +25,15 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(client: Client, chosen_namespace: Option<String>) -> Self {
+    pub fn new(client: Client, chosen_namespace: Option<String>, context_namespace: Option<String>) -> Self {
+        if let Some(namespace) = context_namespace {
+            CONTEXT_NAMESPACE.get_or_init(|| namespace);
+        }
         Self { client, chosen_namespace }
     }
 
     pub fn namespace(&self) -> &str {
-        self.chosen_namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)
+        self.chosen_namespace.as_deref().unwrap_or(implied_namespace())
     }
 
     /// Finds an object by its name or, where orch made the name up, by a prefix that only it has.
@@ -84,9 +91,14 @@ pub(super) fn regarding(query: Query, kind: &str, name: &str) -> Query {
     query.field("spec.regarding.kind", kind).field("spec.regarding.name", name)
 }
 
+/// The namespace that a command without `-n` works in.
+pub(super) fn implied_namespace() -> &'static str {
+    CONTEXT_NAMESPACE.get().map_or(DEFAULT_NAMESPACE, String::as_str)
+}
+
 /// The ` -n NAMESPACE` that a suggested command needs.
 pub(super) fn namespace_flag(namespace: &str) -> String {
-    if namespace == DEFAULT_NAMESPACE { String::new() } else { format!(" -n {namespace}") }
+    if namespace == implied_namespace() { String::new() } else { format!(" -n {namespace}") }
 }
 
 /// The first few of many names.

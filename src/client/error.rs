@@ -1,12 +1,14 @@
 //! Why a call failed.
 
+use rustls::{AlertDescription, CertificateError};
+
 use crate::model::Status;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The address or a name cannot be put in a URL. Nothing was sent.
+    /// The address, the credentials or a name cannot be used. Nothing was sent.
     #[error("{0}")]
     BadArgument(String),
     /// The server is down or silent, or the connection broke. A write may have landed or not.
@@ -15,6 +17,14 @@ pub enum Error {
         /// The server's address.
         address: String,
         /// What went wrong.
+        cause: String,
+    },
+    /// One side does not accept the other's certificate, or only one speaks TLS.
+    #[error("no secure connection to {address}: {cause}")]
+    Tls {
+        /// The server's address.
+        address: String,
+        /// What went wrong, and what to do about it.
         cause: String,
     },
     /// The server refused, and said why.
@@ -51,4 +61,48 @@ impl Error {
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Unreachable { .. }) || self.code() == Some(503)
     }
+}
+
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    innermost(error).to_string()
+}
+
+fn innermost<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    // The `source` of an I/O error skips the error that it wraps.
+    match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(wrapped) => innermost(wrapped),
+        None => error.source().map_or(error, innermost),
+    }
+}
+
+/// What to do, if TLS is why a request failed.
+pub(super) fn tls_trouble(error: &reqwest::Error, is_https: bool) -> Option<String> {
+    let cause = innermost(error);
+    if !is_https {
+        // That is how a TLS alert reads as HTTP.
+        let is_alert = cause.to_string().contains("invalid HTTP version");
+        return is_alert.then(|| "it does not speak plain HTTP; if it has TLS, write https://".into());
+    }
+    Some(match cause.downcast_ref::<rustls::Error>()? {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            "its certificate is from an unknown authority; use this cluster's ca.crt, by a TLS folder or a context"
+                .into()
+        }
+        rustls::Error::InvalidCertificate(
+            why @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),
+        ) => format!(
+            "{why}; use one of those names, set tls-server-name in the context, or add the host with `orchd init --renew --host`"
+        ),
+        rustls::Error::InvalidCertificate(why) => format!("its certificate is refused: {why}"),
+        rustls::Error::AlertReceived(AlertDescription::CertificateExpired) => {
+            "it says that the client certificate has expired or is not valid yet; get a new one".into()
+        }
+        rustls::Error::AlertReceived(
+            AlertDescription::UnknownCA | AlertDescription::BadCertificate | AlertDescription::DecryptError,
+        ) => "it refuses the client certificate; use one from this cluster's authority".into(),
+        rustls::Error::InvalidMessage(_) => {
+            "it does not speak TLS; if it was started without --tls, write http://".into()
+        }
+        other => other.to_string(),
+    })
 }

@@ -8,36 +8,19 @@ use reqwest::{RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
+use super::error::{root_cause, tls_trouble};
 use super::{Client, Error};
 use crate::model::{API_VERSION, ApplyOutcome, Resource, Status};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Longer than the server waits for etcd, so that an outage of etcd is reported as one.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long a stream may be quiet before the server is asked whether it is still there.
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Client {
-    /// A client for the controller at `address`, which is a URL or `host:port`. It connects on first use.
-    pub fn new(address: &str) -> Result<Self, Error> {
-        let url = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
-        let base = Url::parse(&url)
-            .ok()
-            .filter(|url| url.scheme() == "http" && url.query().is_none() && url.username().is_empty())
-            .ok_or_else(|| {
-                Error::BadArgument(format!("{address:?} is not a server address such as http://127.0.0.1:7646"))
-            })?;
-        let http = crate::net::direct_client()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .user_agent(concat!("orch/", env!("CARGO_PKG_VERSION")))
-            .build()
-            .map_err(|error| Error::Unreachable { address: url, cause: root_cause(&error) })?;
-        Ok(Self { http, base })
-    }
-
     /// The server's URL.
     pub fn address(&self) -> &str {
-        self.base.as_str().trim_end_matches('/')
+        &self.address
     }
 
     pub(super) fn api_url(&self) -> Result<Url, Error> {
@@ -73,7 +56,7 @@ impl Client {
     /// Like [`send`](Self::send), for an answer that may rightly take long. The server must stay alive meanwhile.
     pub(super) async fn send_patiently(&self, request: RequestBuilder) -> Result<Response, Error> {
         let response = tokio::select! {
-            response = request.send() => response.map_err(|error| self.unreachable(root_cause(&error)))?,
+            response = request.send() => response.map_err(|error| self.failure(&error))?,
             error = self.first_failure_of("healthz") => return Err(error),
         };
         self.accepted(response).await
@@ -110,7 +93,7 @@ impl Client {
     ) -> BoxStream<'static, Result<Bytes, Error>> {
         stream::try_unfold((self.clone(), response), move |(client, mut response)| async move {
             let chunk = tokio::select! {
-                chunk = response.chunk() => chunk.map_err(|error| client.unreachable(root_cause(&error)))?,
+                chunk = response.chunk() => chunk.map_err(|error| client.failure(&error))?,
                 error = client.first_failure_of(probe) => return Err(error),
             };
             Ok(chunk.map(|chunk| (chunk, (client, response))))
@@ -145,9 +128,16 @@ impl Client {
         Error::Unreachable { address: self.address().to_owned(), cause }
     }
 
+    fn failure(&self, error: &reqwest::Error) -> Error {
+        match tls_trouble(error, self.base.scheme() == "https") {
+            Some(cause) => Error::Tls { address: self.address().to_owned(), cause },
+            None => self.unreachable(root_cause(error)),
+        }
+    }
+
     async fn promptly<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {
         match timeout(SILENCE_TIMEOUT, step).await {
-            Ok(result) => result.map_err(|error| self.unreachable(root_cause(&error))),
+            Ok(result) => result.map_err(|error| self.failure(&error)),
             Err(_) => Err(self.unreachable(format!("no answer in {}s", SILENCE_TIMEOUT.as_secs()))),
         }
     }
@@ -163,13 +153,6 @@ pub(super) fn child(mut url: Url, segment: &str) -> Result<Url, Error> {
         segments.pop_if_empty().push(segment);
     }
     Ok(url)
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 #[cfg(test)]
@@ -190,7 +173,7 @@ mod tests {
 
     #[test]
     fn an_address_that_cannot_work_is_refused() {
-        for address in ["", "https://127.0.0.1:1", "127.0.0.1:port", "http://127.0.0.1:1?x"] {
+        for address in ["", "ftp://127.0.0.1:1", "127.0.0.1:port", "http://127.0.0.1:1?x"] {
             assert!(Client::new(address).unwrap_err().to_string().contains("not a server address"), "{address}");
         }
     }

@@ -14,9 +14,12 @@
 //! # }
 //! ```
 
+mod builder;
 mod discovery;
 mod error;
 mod http;
+#[cfg(feature = "full")]
+pub(crate) mod kubeconfig;
 mod launch;
 mod objects;
 mod operations;
@@ -25,8 +28,12 @@ mod raw;
 mod tasks;
 mod watch;
 
+use std::sync::Arc;
+
 use reqwest::Url;
 
+pub use builder::ClientBuilder;
+pub(crate) use builder::Identity;
 pub use error::Error;
 pub use operations::{JobWrite, LogOptions};
 pub use query::Query;
@@ -38,10 +45,19 @@ use crate::model::{List, Preview, Resource};
 /// A connection to one controller. Clones share their connections.
 ///
 /// It uses no proxy, and a call to a server that is down or silent fails within seconds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    /// Its host is the name that the server's certificate must have.
     base: Url,
+    address: Arc<str>,
+    settings: Arc<ClientBuilder>,
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").field("address", &self.address).finish_non_exhaustive()
+    }
 }
 
 impl Client {

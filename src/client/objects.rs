@@ -1,7 +1,7 @@
 //! Writes that every kind takes, definitions, and events.
 
 use reqwest::header::CONTENT_TYPE;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::http::child;
 use super::raw::MERGE_PATCH;
@@ -44,7 +44,19 @@ impl Client {
     ///
     /// The code is 200 when it is gone, and 202 when it is marked for deletion and finalizers hold it.
     pub async fn delete<R: Resource>(&self, namespace: &str, name: &str) -> Result<Status, Error> {
-        let answer: Value = self.call(self.http.delete(self.object_url::<R>(namespace, name)?)).await?;
+        self.deletion(self.http.delete(self.object_url::<R>(namespace, name)?)).await
+    }
+
+    /// Deletes an object that was read from the cluster. If it was written or replaced since, the answer is 409.
+    pub async fn delete_unchanged<R: Resource>(&self, object: &R) -> Result<Status, Error> {
+        let metadata = object.metadata();
+        let options = json!({"preconditions": {"uid": metadata.uid, "resourceVersion": metadata.resource_version}});
+        self.deletion(self.http.delete(self.object_url::<R>(namespace_of(object), &metadata.name)?).json(&options))
+            .await
+    }
+
+    async fn deletion(&self, request: reqwest::RequestBuilder) -> Result<Status, Error> {
+        let answer: Value = self.call(request).await?;
         let Some(finalizers) = answer["metadata"]["finalizers"].as_array() else {
             return serde_json::from_value(answer).map_err(|error| self.bad_answer(error));
         };

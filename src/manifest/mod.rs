@@ -5,11 +5,13 @@ mod json;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod text_tree;
 mod tree;
 mod yaml_output;
 
 use std::fmt;
 
+pub(crate) use text_tree::read_text_tree;
 pub(crate) use yaml_output::to_yaml;
 
 use crate::model::{
