@@ -1,7 +1,6 @@
 //! The Docker engine that tests use: the one at `DOCKER_HOST`, or the machine's.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::process::Command;
 
 use bollard::Docker;
@@ -14,6 +13,7 @@ use futures::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+pub use crate::harness::skip;
 use crate::harness::{Background, Cluster, http_get, wait_for};
 
 /// Dropping it removes the images that it made and their containers. Drop it after the agents.
@@ -141,11 +141,4 @@ pub fn start_registry(cluster: &Cluster, mut extra: Value) -> Option<(Background
     let registry = Background::start(Command::new("docker-registry").arg("serve").arg(config), "");
     wait_for("the registry", || http_get(port).is_some());
     Some((registry, address))
-}
-
-/// Writes past libtest's capture, so that a green run does not hide what it left out.
-pub fn skip(why: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI may not skip this test: {why}");
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::stderr().write_all(format!("\nSKIPPED {test}: {why}\n").as_bytes()).unwrap();
 }

@@ -128,3 +128,10 @@ fn contents(file: &File) -> String {
 pub(super) fn tail(text: &str) -> &str {
     text.rmatch_indices('\n').nth(30).map_or(text, |(position, _)| &text[position + 1..]).trim_end()
 }
+
+/// Writes past libtest's capture, so that a green run does not hide what it left out.
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI may not skip this test: {why}");
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::stderr().write_all(format!("\nSKIPPED {test}: {why}\n").as_bytes()).unwrap();
+}
