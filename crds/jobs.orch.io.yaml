@@ -1259,3 +1259,24 @@ spec:
         - metadata
         - spec
         description: 'Work to run: a service, a batch, or something for every node.'
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.phase
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Version
+      type: integer
+      jsonPath: .status.version
+    - name: Sync
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Synced")].reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message

@@ -20,7 +20,7 @@ fn definitions() -> [Value; 11] {
         definition::<Deployment>(),
         definition::<Evaluation>(),
         definition::<Event>(),
-        definition::<Job>(),
+        bridged(definition::<Job>()),
         definition::<JobVersion>(),
         definition::<Namespace>(),
         definition::<Node>(),
@@ -56,6 +56,23 @@ fn definition<R: Resource + JsonSchema>() -> Value {
             "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
         },
     })
+}
+
+/// orch-bridge writes a job's status, and `kubectl get` shows it.
+fn bridged(mut definition: Value) -> Value {
+    let columns = [
+        ("Status", "string", ".status.phase"),
+        ("Ready", "string", ".status.conditions[?(@.type==\"Ready\")].status"),
+        ("Version", "integer", ".status.version"),
+        ("Sync", "string", ".status.conditions[?(@.type==\"Synced\")].reason"),
+        ("Age", "date", ".metadata.creationTimestamp"),
+        ("Message", "string", ".status.message"),
+    ];
+    let version = &mut definition["spec"]["versions"][0];
+    version["subresources"] = json!({"status": {}});
+    version["additionalPrinterColumns"] =
+        json!(columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})));
+    definition
 }
 
 fn visit(schema: &mut Value, see: &mut dyn FnMut(&mut Value)) {
