@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 
+use super::auth;
 use super::custom::{Bound, Form, bind};
 use super::diff::{Fields, preview_lines};
 use super::files::{Files, Objects};
@@ -12,7 +13,7 @@ use super::session::Session;
 use super::text::{joined, reference};
 use super::wait::WaitFlags;
 use crate::client::{self, Client};
-use crate::model::{ApplyOutcome, Job, Namespace, Preview, Resource, dependencies_first};
+use crate::model::{ACCESS_KINDS, ApplyOutcome, Job, Namespace, Preview, Resource, dependencies_first};
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -46,6 +47,13 @@ impl Apply {
             apply_custom(client, definition).await?;
         }
         apply_plain(client, &objects.scheduler_configs).await?;
+        apply_plain(client, &objects.roles).await?;
+        for binding in &objects.role_bindings {
+            auth::apply(client, binding).await?;
+        }
+        for token in &objects.tokens {
+            auth::apply(client, token).await?;
+        }
         apply_plain(client, &objects.secrets).await?;
         let (mut exit, mut applied) = (Exit::Success, Vec::new());
         for job in dependencies_first(&objects.jobs) {
@@ -144,7 +152,8 @@ async fn preview_plain<R: Resource>(client: &Client, objects: &[R], style: Style
     let mut exit = Exit::Success;
     for object in objects {
         if let Some(preview) = exit.tolerate(client.preview_plain(object).await.with_context(|| reference(object)))? {
-            exit = exit.max(show(&reference(object), &preview, Fields::BuiltIn, style)?);
+            let fields = if ACCESS_KINDS.contains(&R::PLURAL) { Fields::Custom } else { Fields::BuiltIn };
+            exit = exit.max(show(&reference(object), &preview, fields, style)?);
         }
     }
     Ok(exit)
@@ -192,6 +201,9 @@ async fn preview_all(
         }
     }
     exit = exit.max(preview_plain(client, &objects.scheduler_configs, style).await?);
+    exit = exit.max(preview_plain(client, &objects.roles, style).await?);
+    exit = exit.max(preview_plain(client, &objects.role_bindings, style).await?);
+    exit = exit.max(preview_plain(client, &objects.tokens, style).await?);
     exit = exit.max(preview_plain(client, &objects.secrets, style).await?);
     for job in &objects.jobs {
         if let Some(preview) = exit.tolerate(preview_job(client, job, &checked.new_namespaces, if_version).await)? {

@@ -6,8 +6,9 @@ use super::session::some_of;
 use super::table::row;
 use super::text::{self, age, joined, or_none, pairs, short_id, word, yes_or_no};
 use crate::model::{
-    Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec, JobType,
-    JobVersion, Namespace, Node, Regarding, Request, Resource, Role, SchedulerConfig, Secret,
+    AccessRole, Allocation, Deployment, DrainPhase, Evaluation, Event, GroupProgress, GroupSummary, Job, JobSpec,
+    JobType, JobVersion, Namespace, Node, Regarding, Request, Resource, Role, RoleBinding, SchedulerConfig, Secret,
+    Token,
 };
 
 pub(super) trait Columns: Resource {
@@ -283,5 +284,41 @@ impl Columns for SchedulerConfig {
             age(self.metadata.creation_timestamp),
             pairs(&self.metadata.labels),
         ]
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    or_none((!names.is_empty()).then(|| joined(names, ",")))
+}
+
+impl Columns for Token {
+    const HEADINGS: &'static str = "NAME FOR GROUPS EXPIRES AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        let (meta, spec) = (&self.metadata, &self.spec);
+        let expires = or_none(self.status.as_ref().map(|status| status.expires_at));
+        row![meta.name, spec.holder(), listed(&spec.groups), expires, age(meta.creation_timestamp), pairs(&meta.labels)]
+    }
+}
+
+impl Columns for AccessRole {
+    const HEADINGS: &'static str = "NAME RULES AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        let meta = &self.metadata;
+        row![meta.name, self.spec.rules.len(), age(meta.creation_timestamp), pairs(&meta.labels)]
+    }
+}
+
+impl Columns for RoleBinding {
+    const HEADINGS: &'static str = "NAME ROLE NAMESPACES USERS GROUPS AGE";
+    const WIDE_HEADINGS: &'static str = "LABELS";
+
+    fn cells(&self) -> Vec<String> {
+        let (meta, spec) = (&self.metadata, &self.spec);
+        let [namespaces, users, groups] = [&spec.namespaces, &spec.users, &spec.groups].map(|names| listed(names));
+        row![meta.name, spec.role, namespaces, users, groups, age(meta.creation_timestamp), pairs(&meta.labels)]
     }
 }

@@ -12,11 +12,20 @@ use super::session::Session;
 use super::text::word;
 use crate::model::Resource;
 
-const BUILT_IN: [Kind; 5] = [Kind::Job, Kind::Secret, Kind::Node, Kind::Namespace, Kind::SchedulerConfig];
+const BUILT_IN: [Kind; 8] = [
+    Kind::Job,
+    Kind::Secret,
+    Kind::Node,
+    Kind::Namespace,
+    Kind::SchedulerConfig,
+    Kind::Token,
+    Kind::AccessRole,
+    Kind::RoleBinding,
+];
 
 #[derive(clap::Args)]
 pub(super) struct Delete {
-    /// job, secret, node, namespace, schedulerconfig, crd, lease or a custom kind, and their names
+    /// job, secret, node, namespace, schedulerconfig, token, role, rolebinding, crd, lease or a custom kind, and their names
     #[arg(required_unless_present = "paths", conflicts_with_all = ["paths", "recursive"], value_name = "KIND NAME")]
     words: Vec<String>,
     /// Delete what this file or folder holds; - is standard input; may be repeated
@@ -69,7 +78,8 @@ impl Delete {
             let kind = match kind {
                 AnyKind::BuiltIn(kind) if BUILT_IN.contains(&kind) => with_type!(kind, R => ApiKind::built_in::<R>()),
                 AnyKind::BuiltIn(kind) => bail!(
-                    "delete takes jobs, secrets, nodes, namespaces, schedulerconfigs and the kinds outside orch.io, not {}",
+                    "delete takes jobs, secrets, nodes, namespaces, schedulerconfigs, tokens, roles, rolebindings and \
+                     the kinds outside orch.io, not {}",
                     kind.plural()
                 ),
                 AnyKind::Custom(kind) => kind,
@@ -96,6 +106,9 @@ impl Delete {
             of(&objects.scheduler_configs),
             self.custom(session, &objects.definitions, exit).await?,
             of(&objects.namespaces),
+            of(&objects.tokens),
+            of(&objects.role_bindings),
+            of(&objects.roles),
         ]
         .concat())
     }

@@ -12,7 +12,7 @@ use super::output::{self, Exit, say};
 use super::session::implied_namespace;
 use super::text::{counted, reference};
 use crate::manifest::{self, Document, Object};
-use crate::model::{Job, Namespace, Resource, SchedulerConfig, Secret};
+use crate::model::{AccessRole, Job, Namespace, Resource, RoleBinding, SchedulerConfig, Secret, Token};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -32,6 +32,9 @@ pub(super) struct Objects {
     pub namespaces: Vec<Namespace>,
     pub definitions: Vec<Written>,
     pub scheduler_configs: Vec<SchedulerConfig>,
+    pub roles: Vec<AccessRole>,
+    pub role_bindings: Vec<RoleBinding>,
+    pub tokens: Vec<Token>,
     pub secrets: Vec<Secret>,
     pub jobs: Vec<Job>,
     /// Leases, and objects of custom kinds.
@@ -71,6 +74,9 @@ impl Files {
         let checked = (objects.namespaces.iter().map(reference))
             .chain(objects.definitions.iter().map(Written::reference))
             .chain(objects.scheduler_configs.iter().map(reference))
+            .chain(objects.roles.iter().map(reference))
+            .chain(objects.role_bindings.iter().map(reference))
+            .chain(objects.tokens.iter().map(reference))
             .chain(objects.secrets.iter().map(reference))
             .chain(objects.jobs.iter().map(reference));
         output::lines(checked.map(|name| format!("{name} valid")))?;
@@ -141,6 +147,9 @@ impl Reader<'_> {
         match object {
             Object::Namespace(namespace) => self.add(namespace, place, |objects| &mut objects.namespaces),
             Object::SchedulerConfig(config) => self.add(config, place, |objects| &mut objects.scheduler_configs),
+            Object::Role(role) => self.add(role, place, |objects| &mut objects.roles),
+            Object::RoleBinding(binding) => self.add(binding, place, |objects| &mut objects.role_bindings),
+            Object::Token(token) => self.add(token, place, |objects| &mut objects.tokens),
             Object::Secret(secret) => self.add(secret, place, |objects| &mut objects.secrets),
             Object::Job(job) => self.add(job, place, |objects| &mut objects.jobs),
             Object::Custom(object, source) => {

@@ -18,12 +18,15 @@ pub(super) enum Kind {
     Namespace,
     Secret,
     SchedulerConfig,
+    Token,
+    AccessRole,
+    RoleBinding,
 }
 
 /// Evaluates `$body` with `$type` standing for the kind's resource type.
 macro_rules! with_type {
     ($kind:expr, $type:ident => $body:expr) => {
-        with_type!($kind, $type, $body, Job JobVersion Allocation Deployment Evaluation Event Request Node Namespace Secret SchedulerConfig)
+        with_type!($kind, $type, $body, Job JobVersion Allocation Deployment Evaluation Event Request Node Namespace Secret SchedulerConfig Token AccessRole RoleBinding)
     };
     ($kind:expr, $type:ident, $body:expr, $($name:ident)*) => {
         match $kind {
@@ -37,7 +40,7 @@ macro_rules! with_type {
 pub(super) use with_type;
 
 impl Kind {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 14] = [
         Self::Job,
         Self::JobVersion,
         Self::Allocation,
@@ -49,6 +52,9 @@ impl Kind {
         Self::Namespace,
         Self::Secret,
         Self::SchedulerConfig,
+        Self::Token,
+        Self::AccessRole,
+        Self::RoleBinding,
     ];
 
     /// The singular, the plural, then the short names.
@@ -65,6 +71,9 @@ impl Kind {
             Self::Namespace => &["namespace", "namespaces", "ns"],
             Self::Secret => &["secret", "secrets"],
             Self::SchedulerConfig => &["schedulerconfig", "schedulerconfigs"],
+            Self::Token => &["token", "tokens"],
+            Self::AccessRole => &["role", "roles"],
+            Self::RoleBinding => &["rolebinding", "rolebindings"],
         }
     }
 

@@ -1,10 +1,12 @@
 //! `orchctl`.
 
 mod apply;
+mod auth;
 mod columns;
 mod config;
 mod connection;
 mod control;
+mod create;
 mod custom;
 mod delete;
 mod describe;
@@ -30,6 +32,7 @@ mod table;
 mod task_files;
 mod terminal;
 mod text;
+mod token;
 mod top;
 mod wait;
 
@@ -62,8 +65,9 @@ enum Command {
     Diff(files::Files),
     /// Check files without a server
     Validate(files::Files),
-    /// Create or replace a secret from text and files
-    Create(secret::Create),
+    /// Create a secret or a token
+    #[command(subcommand)]
+    Create(create::Create),
     /// List objects, or print them as YAML or JSON
     Get(get::Get),
     /// Show an object in full, starting with why it is not running
@@ -104,6 +108,9 @@ enum Command {
     Drain(node::DrainNode),
     /// Collect everything that has finished, whatever its age
     Gc,
+    /// Ask who you are to the server, and what you may do
+    #[command(subcommand)]
+    Auth(auth::Auth),
     /// Check the cluster's invariants
     Doctor,
     /// List the contexts, and choose among them
@@ -119,6 +126,8 @@ pub fn main() -> ExitCode {
     let failure = match cli.command {
         // 1 means "there are differences".
         Command::Diff(_) => 2,
+        // 1 means "no".
+        Command::Auth(auth::Auth::CanI(_)) => 2,
         // As in ssh, so that it is seldom taken for the command's own code.
         Command::Exec(_) => 255,
         _ => 1,
@@ -158,6 +167,7 @@ async fn run(Cli { connection, namespace, command }: Cli) -> Result<Exit> {
         Command::Uncordon(nodes) => nodes.uncordon(&session()?).await,
         Command::Drain(drain) => drain.run(&session()?).await,
         Command::Create(create) => create.run(&session()?).await,
+        Command::Auth(auth) => auth.run(&session()?).await,
         Command::Dispatch(dispatch) => dispatch.run(&session()?).await,
         Command::Run(run) => run.run(&session()?).await,
         Command::Services(services) => services.run(&session()?).await,

@@ -14,19 +14,7 @@ use crate::model::{
 };
 
 #[derive(clap::Args)]
-pub(super) struct Create {
-    #[command(subcommand)]
-    kind: Creatable,
-}
-
-#[derive(clap::Subcommand)]
-enum Creatable {
-    /// Create or replace a secret from text and files
-    Secret(CreateSecret),
-}
-
-#[derive(clap::Args)]
-struct CreateSecret {
+pub(super) struct CreateSecret {
     /// The secret's name; as in kubectl, `generic` may come before it
     #[arg(required = true, value_name = "NAME")]
     words: Vec<String>,
@@ -41,14 +29,13 @@ struct CreateSecret {
     replace: bool,
 }
 
-impl Create {
+impl CreateSecret {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let (Creatable::Secret(command), client) = (self.kind, &session.client);
-        let name = command.name()?;
-        let written = Secret::holding(ObjectMeta::named(session.namespace(), name), &command.values()?);
+        let (name, client) = (self.name()?, &session.client);
+        let written = Secret::holding(ObjectMeta::named(session.namespace(), name), &self.values()?);
         let mut secret = Secret::decode(serde_json::to_value(written)?)
             .map_err(|mistakes| anyhow!(Status::invalid(Secret::KIND, name, mistakes).message))?;
-        let outcome = if command.replace {
+        let outcome = if self.replace {
             if let Some(old) =
                 client.list::<Secret>(&Query::namespace(session.namespace()).name(name)).await?.items.pop()
             {
@@ -66,9 +53,7 @@ impl Create {
         say!("secret/{name} {outcome}")?;
         Ok(Exit::Success)
     }
-}
 
-impl CreateSecret {
     fn name(&self) -> Result<&str> {
         match self.words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["generic"] => bail!("name the secret: orchctl create secret generic NAME"),

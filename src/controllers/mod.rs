@@ -13,6 +13,7 @@ pub(crate) mod requests;
 pub(crate) mod restart_turns;
 pub(crate) mod runs;
 mod scheduler;
+mod tokens;
 
 pub(crate) use damage::DamageLoop;
 pub(crate) use deployment::DeploymentLoop;
@@ -23,6 +24,7 @@ pub(crate) use ownership::OwnershipLoop;
 pub(crate) use periodic::PeriodicLoop;
 pub(crate) use restart_turns::RestartTurnLoop;
 pub(crate) use scheduler::SchedulerLoop;
+pub(crate) use tokens::TokenLoop;
 
 use crate::model::Duration;
 use crate::runtime::Wake;

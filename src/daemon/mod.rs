@@ -154,6 +154,11 @@ fn cancelled_by_signals() -> anyhow::Result<CancellationToken> {
     Ok(shutdown)
 }
 
+/// Every route and operation of the API, for the test that tries each as several callers.
+pub fn routes() -> Vec<String> {
+    server::inventory()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

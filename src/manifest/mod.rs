@@ -15,8 +15,8 @@ pub(crate) use text_tree::read_text_tree;
 pub(crate) use yaml_output::to_yaml;
 
 use crate::model::{
-    API_VERSION, CustomObject, FieldError, Job, Namespace, ObjectMeta, Resource, SchedulerConfig, Secret, Shape,
-    decode_custom, decode_object, group_of, nearest, printable,
+    API_VERSION, AccessRole, CustomObject, FieldError, Job, Namespace, ObjectMeta, Resource, RoleBinding,
+    SchedulerConfig, Secret, Shape, Token, decode_custom, decode_object, group_of, nearest, printable,
 };
 use tree::{Content, Node};
 
@@ -39,6 +39,9 @@ pub(crate) enum Object {
     Namespace(Namespace),
     Secret(Secret),
     SchedulerConfig(SchedulerConfig),
+    Role(AccessRole),
+    RoleBinding(RoleBinding),
+    Token(Token),
     /// A definition, a lease or an object of a custom kind. Only its metadata has been checked.
     Custom(CustomObject, Source),
 }
@@ -109,7 +112,8 @@ pub(crate) fn read(file_name: &str, bytes: &[u8]) -> Result<Vec<Document>, Vec<M
 const MAX_FAULTS: usize = 1000;
 
 const LIST_KINDS: [&str; 5] = ["List", "JobList", "NamespaceList", "SecretList", "SchedulerConfigList"];
-const KINDS: [&str; 4] = [Job::KIND, Namespace::KIND, Secret::KIND, SchedulerConfig::KIND];
+const KINDS: [&str; 7] =
+    [Job::KIND, Namespace::KIND, Secret::KIND, SchedulerConfig::KIND, AccessRole::KIND, RoleBinding::KIND, Token::KIND];
 const LIST_FIELDS: [&str; 4] = ["apiVersion", "kind", "metadata", "items"];
 
 /// A custom kind's own name may end in `List`, but a list has no name.
@@ -154,10 +158,13 @@ impl Reader<'_> {
                 Some(Namespace::KIND) => self.object(node, decode_object, Object::Namespace),
                 Some(Secret::KIND) => self.object(node, Secret::decode, Object::Secret),
                 Some(SchedulerConfig::KIND) => self.object(node, SchedulerConfig::decode, Object::SchedulerConfig),
+                Some(AccessRole::KIND) => self.object(node, AccessRole::decode, Object::Role),
+                Some(RoleBinding::KIND) => self.object(node, RoleBinding::decode, Object::RoleBinding),
+                Some(Token::KIND) => self.object(node, Token::decode, Object::Token),
                 None if !kind.is_empty() => {
                     let message = format!(
-                        "a file can hold a Job, a Secret, a Namespace or a SchedulerConfig, not a {}; a custom kind has its \
-                         own group in apiVersion, such as example.com/v1",
+                        "a file can hold a Job, a Secret, a Namespace, a SchedulerConfig, a Role, a RoleBinding or a Token, \
+                         not a {}; a custom kind has its own group in apiVersion, such as example.com/v1",
                         printable(kind)
                     );
                     self.refuse(node, FieldError::new("kind", message));

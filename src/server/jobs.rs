@@ -9,7 +9,7 @@ use etcd_client::Compare;
 use super::error::{ApiError, ApiResult};
 use super::target::Target;
 use super::write::{self, Plan, Written};
-use super::{Api, read};
+use super::{Api, access, read};
 use crate::model::{
     DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize, Schedule, Status, StoredJob, Undo,
     VersionCause,
@@ -131,6 +131,8 @@ fn check_version(target: &Target, wanted: Option<u64>, head: Option<&Head>) -> A
 
 pub(super) async fn preview(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Json<Preview>> {
     api.mirror.sync(&api.etcd).await?;
+    written.grant.note_dry_run(&target.name);
+    let caller = written.grant.caller.clone();
     let rehearse = move || {
         let (cluster, key) = (api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
         let stored = cluster.job(&key).and_then(|state| state.job.as_ref()).map(|job| &job.metadata);
@@ -150,6 +152,7 @@ pub(super) async fn preview(State(api): State<Arc<Api>>, target: Target, written
         drop(cluster);
         let mut preview = rehearsal.run(edit, &context);
         preview.notes.splice(0..0, notes);
+        access::hide_victims(&caller, &api.mirror.cluster.read(), &mut preview);
         Ok(Json(preview))
     };
     tokio::task::spawn_blocking(rehearse)

@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::kubernetes::core_events;
 use crate::model::{
-    Allocation, DEFINITION_GROUP, DEFINITION_KIND, Definition, Deployment, Evaluation, Event, Job, JobVersion, Names,
-    Namespace, Node, Request, Resource, SchedulerConfig, Secret, Version, structural_schema,
+    AccessRole, Allocation, DEFINITION_GROUP, DEFINITION_KIND, Definition, Deployment, Evaluation, Event, Job,
+    JobVersion, Names, Namespace, Node, OWN_GROUP, Request, Resource, RoleBinding, SchedulerConfig, Secret, Token,
+    Verb, Version, structural_schema,
 };
+use crate::state::access::Deed;
 use crate::state::{Cluster, Key, Table};
 
 /// One kind at one version.
@@ -97,6 +99,9 @@ static BUILT_IN: LazyLock<Vec<Arc<Kind>>> = LazyLock::new(|| {
         built_in::<Namespace>(Table::Namespace, Users, &["ns"], &[]),
         built_in::<Secret>(Table::Secret, Users, &[], &[]),
         built_in::<SchedulerConfig>(Table::SchedulerConfig, Users, &[], &[]),
+        built_in::<Token>(Table::Token, Users, &[], &[]),
+        built_in::<AccessRole>(Table::Role, Users, &[], &[]),
+        built_in::<RoleBinding>(Table::RoleBinding, Users, &[], &[]),
     ]
 });
 
@@ -173,6 +178,12 @@ impl Kind {
                 self.definition().map(|(_, version)| version.object_schema().clone()).unwrap_or_default()
             }
         }
+    }
+
+    /// Core events are orch's own in another shape, so the same rules hold for them.
+    pub fn deed(&self, verb: Verb, namespace: &str) -> Deed {
+        let group = if self.is_core() { OWN_GROUP } else { &self.group };
+        Deed { verb, group: group.into(), kind: self.names.plural.clone(), namespace: namespace.into() }
     }
 
     pub fn can_be_created(&self) -> bool {

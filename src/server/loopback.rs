@@ -1,27 +1,14 @@
 //! Keeps an unauthenticated listener to this machine, and away from web pages open on it.
 
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use axum::extract::{Request, State};
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use tokio::net::TcpListener;
 
 use crate::model::Status;
-
-/// Listens on `address`, which must be a loopback one.
-pub(crate) async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    if !address.ip().is_loopback() {
-        let why = "it has no authentication, so it listens on loopback only, such as 127.0.0.1";
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("cannot listen on {address}: {why}")));
-    }
-    TcpListener::bind(address)
-        .await
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
-}
 
 /// Middleware. A foreign `Host` means DNS rebinding, and a foreign `Origin` another site's page.
 pub(crate) async fn refuse_foreign(State(is_local_only): State<bool>, request: Request, next: Next) -> Response {

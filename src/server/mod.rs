@@ -1,5 +1,6 @@
 //! The controller: the HTTP API, beside the loops.
 
+mod access;
 mod agents;
 pub(crate) mod connection;
 mod discovery;
@@ -12,6 +13,7 @@ mod kinds;
 mod kubernetes;
 mod launch;
 pub(crate) mod loopback;
+mod operations;
 mod options;
 mod read;
 mod routes;
@@ -28,11 +30,12 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use exposure::ListenOptions;
 pub(crate) use options::ControllerOptions;
 use options::OptionalLoop;
+pub(crate) use routes::inventory;
 pub(crate) use secrets::Keyring;
 
 use crate::controllers::{
     DamageLoop, DeploymentLoop, GcAges, GcLoop, JobStatusLoop, LeftoverLoop, NodeLoop, OwnershipLoop, PeriodicLoop,
-    RestartTurnLoop, SchedulerLoop,
+    RestartTurnLoop, SchedulerLoop, TokenLoop,
 };
 use crate::net::tls::Credentials;
 use crate::runtime::Runtime;
@@ -48,8 +51,8 @@ struct Api {
     mirror: Arc<Mirror>,
     agents: reqwest::Client,
     /// Callers are authenticated exactly when this is there.
-    #[allow(dead_code)]
     tls: Option<Credentials>,
+    access_changes: access::Changes,
     keyring: Keyring,
     feed: inputs::Feed,
     disabled_loops: Vec<OptionalLoop>,
@@ -91,6 +94,7 @@ pub(crate) async fn run(
         mirror: Arc::clone(&mirror),
         agents: crate::net::direct_client().build()?,
         tls: listener.tls().cloned(),
+        access_changes: access::Changes::new(),
         keyring: keyring.unwrap_or_default(),
         feed: inputs::Feed::new(),
         disabled_loops: options.disabled_loops.clone(),
@@ -99,6 +103,8 @@ pub(crate) async fn run(
     let api = Arc::new(api);
     let fed = Arc::clone(&api);
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
+    let told = Arc::clone(&api);
+    let _access = AbortOnDropHandle::new(tokio::spawn(async move { told.access_changes.follow(&told.mirror).await }));
     discovery::start_dns(&api, &options.dns).await?;
     let routes = routes::router(api, &options.exposure).into_make_service_with_connect_info::<connection::Peer>();
     let server = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
@@ -123,7 +129,7 @@ fn with_loops(mut runtime: Runtime, options: &ControllerOptions) -> Runtime {
     if runs(OptionalLoop::Periodic) {
         runtime = runtime.with(PeriodicLoop);
     }
-    runtime = runtime.with(RestartTurnLoop).with(JobStatusLoop).with(OwnershipLoop).with(DamageLoop);
+    runtime = runtime.with(RestartTurnLoop).with(JobStatusLoop).with(OwnershipLoop).with(DamageLoop).with(TokenLoop);
     if runs(OptionalLoop::Gc) {
         runtime.with(GcLoop { ages: options.gc_age.map(GcAges::all).unwrap_or_default() })
     } else {

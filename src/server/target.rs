@@ -10,7 +10,8 @@ use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
 use super::kubernetes::kinds_of;
-use crate::model::{API_VERSION, FieldError, Status, nearest};
+use crate::model::{API_VERSION, FieldError, Status, Verb, nearest};
+use crate::state::access::Deed;
 use crate::state::{Key, Table};
 
 /// A collection, an object, or an operation on an object. Whatever the path leaves out is empty.
@@ -31,6 +32,10 @@ impl Target {
             (table, true) => Key::new(table, &[namespace, name]),
             (table, false) => Key::new(table, &[name]),
         }
+    }
+
+    pub fn deed(&self, verb: Verb) -> Deed {
+        self.kind.deed(verb, &self.namespace)
     }
 
     pub fn not_found(&self) -> ApiError {

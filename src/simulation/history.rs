@@ -63,6 +63,7 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
             format!("report {id} {:?} {:?} at v{}{wish}", status.phase, status.health, status.observed_version)
         }
         Record::Secret(_) | Record::SchedulerConfig(_) => format!("put {key}"),
+        Record::Token(_) | Record::Role(_) | Record::RoleBinding(_) => format!("put {key}"),
         Record::Job(job) => format!("job {}.v{} {:?}", job.metadata.name, job.version, job.counts),
         Record::JobStatus(job) => format!("status {} {:?} {}", job.metadata.name, job.status.phase, job.status.message),
         Record::Deployment(rollout) => {

@@ -1,5 +1,6 @@
 //! The cluster at one revision, the changes that loops ask for, and the audit. No I/O and no clock.
 
+pub(crate) mod access;
 pub(crate) mod audit;
 mod change;
 mod cluster;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::model::{
-    Allocation, AllocationReport, CustomObject, Definition, Deployment, Evaluation, Event, JobRef, JobVersion, Ledger,
-    Namespace, Node, NodeLease, ObjectMeta, Request, Resource, Revision, SchedulerConfig, SealedSecret, StoredJob,
-    StoredJobStatus,
+    AccessRole, Allocation, AllocationReport, CustomObject, Definition, Deployment, Evaluation, Event, JobRef,
+    JobVersion, Ledger, Namespace, Node, NodeLease, ObjectMeta, Request, Resource, Revision, RoleBinding,
+    SchedulerConfig, SealedSecret, StoredJob, StoredJobStatus, StoredToken,
 };
 
 macro_rules! records {
@@ -125,12 +125,20 @@ records! {
     Report(AllocationReport),
     Secret(SealedSecret),
     SchedulerConfig(SchedulerConfig),
+    Token(StoredToken),
+    Role(AccessRole),
+    RoleBinding(RoleBinding),
     Custom(CustomObject),
 }
 
 impl Table {
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|table| table.name() == name)
+    }
+
+    /// Whether it says who may do what.
+    pub fn grants_access(self) -> bool {
+        matches!(self, Self::Token | Self::Role | Self::RoleBinding)
     }
 
     /// The table that holds the other half of an object that the API shows as one.
@@ -160,6 +168,7 @@ impl Record {
             Self::Namespace(_) | Self::Node(_) | Self::NodeLease(_) | Self::SchedulerConfig(_) => {
                 Key::new(self.table(), &[name])
             }
+            Self::Token(_) | Self::Role(_) | Self::RoleBinding(_) => Key::new(self.table(), &[name]),
             Self::Custom(object) => Key::custom(object.group(), &object.kind, namespace, name),
             Self::JobVersion(version) => Key::job_version(namespace, &version.spec.job_ref),
             Self::Allocation(allocation) => Key::new(Table::Allocation, &[&allocation.spec.node_name, namespace, name]),
@@ -201,6 +210,7 @@ impl Key {
         let table = Table::named(name)?;
         let parts = match table {
             Table::Namespace | Table::Node | Table::NodeLease | Table::SchedulerConfig => 1,
+            Table::Token | Table::Role | Table::RoleBinding => 1,
             Table::Allocation | Table::Report => 3,
             Table::JobVersion | Table::Custom => 4,
             _ => 2,

@@ -114,6 +114,7 @@ impl Serialize for View {
                 Allocation::new(self.merged_metadata(), alloc.spec().clone(), Some(status)).serialize(serializer)
             }
             Self::Whole(Record::Secret(sealed)) => sealed.without_values().serialize(serializer),
+            Self::Whole(Record::Token(token)) => token.without_hash().serialize(serializer),
             Self::Whole(record) => record.serialize(serializer),
         }
     }

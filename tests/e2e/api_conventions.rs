@@ -173,6 +173,15 @@ fn every_kind_is_discovered_and_has_a_table_with_a_cell_for_each_column() {
     secret["stringData"] = json!({"password": "hunter2"});
     cluster.apply(secret);
     cluster.apply(object("SchedulerConfig"));
+    for (kind, spec) in [
+        ("Token", json!({"user": "ann"})),
+        ("Role", json!({"rules": [{"kinds": ["jobs"], "verbs": ["get"]}]})),
+        ("RoleBinding", json!({"role": "default", "namespaces": ["default"], "users": ["ann"]})),
+    ] {
+        let mut object = object(kind);
+        object["spec"] = spec;
+        cluster.apply(object);
+    }
     cluster.wait_running("web", 1);
     let table = |path: &str| expect(send(cluster.request("GET", path).header("accept", TABLE)), 200);
     let resources = cluster.get("/apis/orch.io/v1/");

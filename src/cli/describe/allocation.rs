@@ -11,7 +11,12 @@ use crate::model::{Allocation, AllocationPhase, Node, NodePhase, Task};
 pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
     let Allocation { metadata, spec, status, .. } = session.resolve(name).await?;
     let status = status.unwrap_or_default();
-    let node_trouble = match session.client.find::<Node>("", &spec.node_name).await?.map(|node| node.status.phase) {
+    let node_phase = match session.client.find::<Node>("", &spec.node_name).await {
+        // A role in one namespace does not show nodes. The allocation's own message says when its node is down.
+        Err(error) if error.code() == Some(403) => Some(NodePhase::Ready),
+        found => found?.map(|node| node.status.phase),
+    };
+    let node_trouble = match node_phase {
         None => Some("gone"),
         Some(NodePhase::Down) => Some("down"),
         Some(NodePhase::Unreachable) => Some("unreachable"),

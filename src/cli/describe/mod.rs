@@ -1,5 +1,6 @@
 //! `describe`: one object in full, starting with why it is not running.
 
+mod access;
 mod allocation;
 mod custom;
 mod job;
@@ -21,13 +22,23 @@ use super::text::{age, joined, moment, pairs, qualified, word};
 use crate::client::Query;
 use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, LAST_APPLIED, ObjectMeta, Resource};
 
-const KINDS: [Kind; 6] = [Kind::Job, Kind::Allocation, Kind::Node, Kind::Deployment, Kind::Evaluation, Kind::Secret];
+const KINDS: [Kind; 9] = [
+    Kind::Token,
+    Kind::AccessRole,
+    Kind::RoleBinding,
+    Kind::Job,
+    Kind::Allocation,
+    Kind::Node,
+    Kind::Deployment,
+    Kind::Evaluation,
+    Kind::Secret,
+];
 /// `get` shows them all.
 const MOST_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Describe {
-    /// A job, alloc, node, deployment, evaluation, secret, crd, lease or custom object; without a name, all of that kind
+    /// A job, alloc, node, deployment, evaluation, secret, token, role, rolebinding, crd, lease or custom object; without a name, all of that kind
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
 }
@@ -60,6 +71,9 @@ impl Describe {
                 AnyKind::BuiltIn(Kind::Evaluation) => job::evaluation(session, &name).await,
                 AnyKind::BuiltIn(Kind::Allocation) => allocation::describe(session, &name).await,
                 AnyKind::BuiltIn(Kind::Secret) => secret::describe(session, &name).await,
+                AnyKind::BuiltIn(Kind::Token) => access::token(session, &name).await,
+                AnyKind::BuiltIn(Kind::AccessRole) => access::role(session, &name).await,
+                AnyKind::BuiltIn(Kind::RoleBinding) => access::binding(session, &name).await,
                 AnyKind::BuiltIn(_) => node::describe(session, &name).await,
                 AnyKind::Custom(kind) => custom::describe(session, &kind, &name).await,
             };

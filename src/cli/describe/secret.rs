@@ -18,7 +18,11 @@ pub(super) async fn describe(session: &Session, name: &str) -> Result<Page> {
     page.section("Keys", "KEY", secret.keys.iter().map(|key| row![key]));
 
     let mut readers = Vec::new();
-    for job in session.client.list::<Job>(&everything).await?.items {
+    let jobs = match session.client.list::<Job>(&everything).await {
+        Err(error) if error.code() == Some(403) => Vec::new(),
+        listed => listed?.items,
+    };
+    for job in jobs {
         for group in JobSpec::decode(&job.spec).into_iter().flat_map(|spec| spec.groups) {
             let tasks = group.tasks.iter().filter(|task| task.secret_names().any(|it| it == name));
             readers.extend(tasks.map(|task| row![job.metadata.name, group.name, task.name]));

@@ -25,8 +25,8 @@ use crate::model::{DEFAULT_NAMESPACE, Resource};
 #[derive(clap::Args)]
 pub(super) struct Get {
     /// KIND [NAME...] or KIND/NAME...; the kinds are jobs, allocations (allocs), nodes, deployments,
-    /// evaluations (evals), events, jobversions, requests, secrets, schedulerconfigs, namespaces (ns),
-    /// customresourcedefinitions (crds), leases and custom kinds
+    /// evaluations (evals), events, jobversions, requests, secrets, schedulerconfigs, namespaces (ns), tokens, roles,
+    /// rolebindings, customresourcedefinitions (crds), leases and custom kinds
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
     /// How to print them [default: a table]

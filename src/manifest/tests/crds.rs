@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::manifest::to_yaml;
 use crate::model::{
-    API_VERSION, Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request, Resource,
-    SchedulerConfig, Secret, structural_schema,
+    API_VERSION, AccessRole, Allocation, Deployment, Evaluation, Event, Job, JobVersion, Namespace, Node, Request,
+    Resource, RoleBinding, SchedulerConfig, Secret, Token, structural_schema,
 };
 
 const REGENERATE: &str = "UPDATE_CRDS=1 cargo test --lib crds";
 
-fn definitions() -> [Value; 11] {
+fn definitions() -> [Value; 14] {
     [
         definition::<Allocation>(),
         definition::<Deployment>(),
@@ -25,8 +25,11 @@ fn definitions() -> [Value; 11] {
         definition::<Namespace>(),
         definition::<Node>(),
         definition::<Request>(),
+        definition::<AccessRole>(),
+        definition::<RoleBinding>(),
         definition::<SchedulerConfig>(),
         definition::<Secret>(),
+        definition::<Token>(),
     ]
 }
 

@@ -35,7 +35,7 @@ pub(in crate::model) struct NameRule {
     marks: &'static str,
 }
 
-pub(super) const JOB: NameRule = NameRule { longest: 63, capitals: false, marks: "-._" };
+pub(in crate::model) const JOB: NameRule = NameRule { longest: 63, capitals: false, marks: "-._" };
 /// Namespaces and services.
 pub(in crate::model) const DNS_LABEL: NameRule = NameRule { longest: 63, capitals: false, marks: "-" };
 /// Groups, tasks and volumes, which may become folder names; also label names and values.

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use ring::digest::{Digest, SHA256, digest};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
@@ -28,6 +29,8 @@ impl Files {
 
 pub(super) struct Material {
     pub roots: Arc<RootCertStore>,
+    /// SHA-256 of the first certificate in `ca.crt`.
+    pub authority_digest: Digest,
     pub own: Arc<CertifiedKey>,
     pub subject: Subject,
     pub server: Arc<ServerConfig>,
@@ -36,7 +39,9 @@ pub(super) struct Material {
 impl Material {
     pub fn parse(files: &Files) -> Result<Self, String> {
         let mut roots = RootCertStore::empty();
-        for authority in certificates("ca.crt", &files.authorities)? {
+        let authorities = certificates("ca.crt", &files.authorities)?;
+        let authority_digest = digest(&SHA256, authorities.first().map_or(&[], |first| first.as_ref()));
+        for authority in authorities {
             roots.add(authority).map_err(|error| format!("ca.crt: {error}"))?;
         }
         let roots = Arc::new(roots);
@@ -59,7 +64,7 @@ impl Material {
         // Every connection shows its certificate afresh, so an expired one cannot live on in a ticket.
         server.session_storage = Arc::new(NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
-        Ok(Self { roots, own, subject, server: Arc::new(server) })
+        Ok(Self { roots, authority_digest, own, subject, server: Arc::new(server) })
     }
 }
 

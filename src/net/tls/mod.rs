@@ -66,6 +66,12 @@ impl Credentials {
         self.current().subject.clone()
     }
 
+    /// What `orchd join` takes as `--ca-hash`.
+    pub fn authority_hash(&self) -> String {
+        let digest = self.current().authority_digest;
+        format!("sha256:{}", digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
     /// For one connection. A client may come without a certificate, and one that it does show must be valid.
     pub fn server_config(&self) -> Arc<ServerConfig> {
         Arc::clone(&self.current().server)

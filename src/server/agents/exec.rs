@@ -14,12 +14,14 @@ use tokio_tungstenite::tungstenite::Message as AgentMessage;
 use super::agent::Agent;
 use crate::model::{EXEC_PROTOCOL, ExecOutput, LARGEST_EXEC_MESSAGE};
 use crate::net;
+use crate::server::access::Grant;
 use crate::server::error::{ApiError, ApiResult};
 
 const CLOSING_TIME: Duration = Duration::from_secs(60);
 
 /// The agent is asked first, so that its refusal reaches the client as an ordinary answer.
 pub(super) async fn open(agent: Agent, onward: RequestBuilder, request: Request) -> ApiResult<Response> {
+    let grant = Grant::of(&request)?;
     let upgrade = WebSocketUpgrade::from_request_parts(&mut request.into_parts().0, &()).await;
     let upgrade =
         upgrade.map_err(|why| ApiError::bad_request(format!("exec needs a WebSocket: {}", why.body_text())))?;
@@ -29,11 +31,11 @@ pub(super) async fn open(agent: Agent, onward: RequestBuilder, request: Request)
     }
     let socket = agent.wait_for(net::websocket(answer)).await?;
     let upgrade = upgrade.protocols([EXEC_PROTOCOL]).max_message_size(LARGEST_EXEC_MESSAGE);
-    Ok(upgrade.on_upgrade(|client| relay(client, socket, agent)))
+    Ok(upgrade.on_upgrade(|client| relay(client, socket, agent, grant)))
 }
 
 /// Each direction waits only for its own reader, so back-pressure in one does not stop the other.
-async fn relay(client: WebSocket, socket: WebSocketStream<Upgraded>, agent: Agent) {
+async fn relay(client: WebSocket, socket: WebSocketStream<Upgraded>, agent: Agent, grant: Grant) {
     let (mut to_client, mut from_client) = client.split();
     let (mut to_agent, mut from_agent) = socket.split();
     let input = async {
@@ -63,6 +65,7 @@ async fn relay(client: WebSocket, socket: WebSocketStream<Upgraded>, agent: Agen
         () = input => return,
         failure = output => failure,
         why = agent.interruption() => Some(why),
+        why = grant.ended() => Some(why),
     };
     drop((to_agent, from_agent));
 

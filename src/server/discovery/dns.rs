@@ -11,10 +11,10 @@ use hickory_server::proto::op::{Edns, Header, HeaderCounts, Metadata, OpCode, Re
 use hickory_server::proto::rr::{DNSClass, Name};
 use hickory_server::server::{Request, RequestHandler, ResponseHandler, ResponseInfo};
 use hickory_server::zone_handler::MessageResponseBuilder;
-use tokio::net::UdpSocket;
+use tokio::net::{TcpListener, UdpSocket};
 
 use super::zone::{Answer, Zone};
-use crate::server::{Api, loopback};
+use crate::server::Api;
 
 const TCP_IDLE: Duration = Duration::from_secs(5);
 const TCP_ANSWERS_QUEUED: usize = 32;
@@ -23,9 +23,12 @@ const LARGEST_DATAGRAM: u16 = 1232;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct DnsOptions {
-    /// Answer DNS questions about services here, over UDP and TCP; must be a loopback address
+    /// Answer DNS questions about services here, over UDP and TCP; a loopback address, unless --dns-insecure is given
     #[arg(long, value_name = "ADDR")]
     dns_listen: Option<SocketAddr>,
+    /// Let --dns-listen be beyond loopback: DNS has no authentication, and shows the services of every namespace
+    #[arg(long, requires = "dns_listen")]
+    dns_insecure: bool,
     /// The domain under which services have their names
     #[arg(long, value_name = "NAME", default_value = "orch", value_parser = domain, requires = "dns_listen")]
     dns_domain: Name,
@@ -39,7 +42,12 @@ fn domain(text: &str) -> Result<Name, String> {
 /// Serves in the background until the API shuts down.
 pub(in crate::server) async fn start_dns(api: &Arc<Api>, options: &DnsOptions) -> anyhow::Result<()> {
     let Some(address) = options.dns_listen else { return Ok(()) };
-    let tcp = loopback::bind(address).await?;
+    anyhow::ensure!(
+        address.ip().is_loopback() || options.dns_insecure,
+        "cannot listen on {address}: DNS has no authentication, so it listens on loopback only; --dns-insecure lets \
+         whoever reaches the port see the services of every namespace"
+    );
+    let tcp = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let address = tcp.local_addr()?;
     let udp = UdpSocket::bind(address).await.with_context(|| format!("cannot listen on {address} for UDP"))?;
     let mut server = Server::new(Responder { api: api.clone(), zone: Zone::new(options.dns_domain.clone()) });

@@ -5,7 +5,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::model::{LAST_APPLIED, Node, SchedulerConfig, decode_object};
+use crate::model::{AccessRole, LAST_APPLIED, Node, RoleBinding, SchedulerConfig, Token, decode_object};
 use crate::state::{Record, View};
 
 /// kubectl's copy of the file that it last applied, or null.
@@ -29,6 +29,11 @@ pub(in crate::server) fn in_the_files_spelling(view: &View, object: Value) -> Va
         View::Whole(Record::Node(node)) => decode_object::<Node>(respelt.clone()).is_ok_and(|it| it.spec == node.spec),
         View::Whole(Record::SchedulerConfig(config)) => {
             SchedulerConfig::decode(respelt.clone()).is_ok_and(|it| it.spec == config.spec)
+        }
+        View::Whole(Record::Token(token)) => Token::decode(respelt.clone()).is_ok_and(|it| it.spec == token.spec),
+        View::Whole(Record::Role(role)) => AccessRole::decode(respelt.clone()).is_ok_and(|it| it.spec == role.spec),
+        View::Whole(Record::RoleBinding(binding)) => {
+            RoleBinding::decode(respelt.clone()).is_ok_and(|it| it.spec == binding.spec)
         }
         _ => false,
     };

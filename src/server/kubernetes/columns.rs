@@ -30,6 +30,9 @@ pub(super) fn headings(table: Table) -> Vec<PrinterColumn> {
         Table::Node => "Status Datacenter Drivers CPU Memory Age | Pool Class Address Message",
         Table::Secret => "Keys Age",
         Table::SchedulerConfig => "Algorithm Preemption Age",
+        Table::Token => "For Groups Expires Age",
+        Table::Role => "#Rules Age",
+        Table::RoleBinding => "Role Namespaces Users Groups Age",
         _ => "Age",
     };
     let heading = |name: &str, priority| match name.strip_prefix('#') {
@@ -77,6 +80,14 @@ pub(super) fn cells(view: &View) -> Vec<Value> {
         View::Whole(Record::SchedulerConfig(config)) => {
             let types = [JobType::System, JobType::Sysbatch, JobType::Service, JobType::Batch];
             row![config.spec.algorithm, listed(types.into_iter().filter(|it| config.spec.preemption.allows(*it))), age]
+        }
+        View::Whole(Record::Token(token)) => {
+            row![token.spec.holder(), listed(&token.spec.groups), token.expires_at(), age]
+        }
+        View::Whole(Record::Role(role)) => row![role.spec.rules.len(), age],
+        View::Whole(Record::RoleBinding(binding)) => {
+            let spec = &binding.spec;
+            row![spec.role, listed(&spec.namespaces), listed(&spec.users), listed(&spec.groups), age]
         }
         View::Whole(_) => row![age],
     }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::{FromRequest, Path, Request, State};
+use axum::extract::{FromRequest, Request, State};
 use axum::handler::Handler;
+use axum::http::Method;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde_json::json;
 
 use super::core_events;
@@ -17,23 +18,34 @@ use crate::server::write::{self, Written};
 use crate::server::{Api, read};
 use crate::state::{Key, Table};
 
+pub(in crate::server) const ROUTE: &str = "/api/v1/{*path}";
+
+/// What a path under `/api/v1` names.
+pub(in crate::server) fn target(method: &Method, path: &str) -> ApiResult<Target> {
+    let segments: Vec<_> = path.trim_end_matches('/').split('/').collect();
+    let namespaces = Kind::built_in().iter().find(|kind| kind.table == Table::Namespace);
+    let (kind, namespace, name) = match (method.as_str(), segments.as_slice(), namespaces) {
+        _ if segments.contains(&"") => return Err(refusal(method.as_str(), "")),
+        ("GET", &["namespaces", name], Some(kind)) => (Arc::clone(kind), "", name),
+        ("GET", &["events"], _) => (Kind::core_event(), "", ""),
+        ("GET" | "POST", &["namespaces", namespace, "events"], _) => (Kind::core_event(), namespace, ""),
+        ("GET", &["namespaces", namespace, "events", name], _) => (Kind::core_event(), namespace, name),
+        (method, &(["namespaces", _, plural, ..] | [plural, ..]), _) => return Err(refusal(method, plural)),
+        (method, [], _) => return Err(refusal(method, "")),
+    };
+    Ok(Target { kind, namespace: namespace.into(), name: name.into(), operation: String::new() })
+}
+
+/// The access check has found the target.
 pub(super) async fn serve(
     State(api): State<Arc<Api>>,
-    Path(path): Path<String>,
-    mut request: Request,
+    Extension(target): Extension<Target>,
+    request: Request,
 ) -> ApiResult<Response> {
-    let (method, segments) = (request.method().clone(), path.trim_end_matches('/').split('/').collect::<Vec<_>>());
-    let (namespace, name) = match (method.as_str(), segments.as_slice()) {
-        ("GET", &["namespaces", name]) => return namespace(&api, name).await,
-        ("GET", &["events"]) => ("", ""),
-        ("GET" | "POST", &["namespaces", namespace, "events"]) => (namespace, ""),
-        ("GET", &["namespaces", namespace, "events", name]) => (namespace, name),
-        (method, &(["namespaces", _, plural, ..] | [plural, ..])) => return Err(refusal(method, plural)),
-        (method, []) => return Err(refusal(method, "")),
-    };
-    let target =
-        Target { kind: Kind::core_event(), namespace: namespace.into(), name: name.into(), operation: String::new() };
-    if method == "POST" {
+    if target.kind.table == Table::Namespace {
+        return namespace(&api, &target.name).await;
+    }
+    if request.method() == Method::POST {
         let mut written = Written::from_request(request, &api).await?;
         let dropped = core_events::to_own(&mut written.body)?;
         let mut response = write::serve(State(api), target, written).await?;
@@ -41,8 +53,7 @@ pub(super) async fn serve(
         write::warn(&mut response, note.as_slice());
         return Ok(response);
     }
-    request.extensions_mut().insert(target);
-    Ok(if name.is_empty() { read::list.call(request, api).await } else { read::get.call(request, api).await })
+    Ok(if target.name.is_empty() { read::list.call(request, api).await } else { read::get.call(request, api).await })
 }
 
 /// After a 404 kubectl asks whether the namespace exists, and shows any failure here in the place of the first.

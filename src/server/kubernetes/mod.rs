@@ -2,7 +2,7 @@
 
 pub(super) mod applied;
 mod columns;
-mod core_api;
+pub(super) mod core_api;
 pub(super) mod core_events;
 mod discovery;
 mod openapi;
@@ -12,15 +12,16 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::request::Parts;
-use axum::routing::{any, get};
+use axum::routing::{MethodRouter, any, get};
 
 use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
 use crate::model::API_VERSION;
 
-pub(super) fn routes() -> Router<Arc<Api>> {
-    let documents = [
+/// They describe kinds, and show no object.
+fn documents() -> [(&'static str, MethodRouter<Arc<Api>>); 9] {
+    [
         ("/version", get(discovery::version)),
         ("/api", get(discovery::core_versions)),
         ("/api/v1", get(discovery::core_resources)),
@@ -30,9 +31,16 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         ("/openapi/v2", get(openapi::version_2)),
         ("/openapi/v3", get(openapi::index)),
         ("/openapi/v3/apis/{group}/{version}", get(openapi::group_version)),
-    ];
+    ]
+}
+
+pub(super) fn is_document(route: &str) -> bool {
+    documents().iter().any(|(path, _)| *path == route.trim_end_matches('/'))
+}
+
+pub(super) fn routes() -> Router<Arc<Api>> {
     // Generated clients end these paths with a slash.
-    documents.into_iter().fold(Router::new().route("/api/v1/{*path}", any(core_api::serve)), |router, (path, get)| {
+    documents().into_iter().fold(Router::new().route(core_api::ROUTE, any(core_api::serve)), |router, (path, get)| {
         router.route(path, get.clone()).route(&format!("{path}/"), get)
     })
 }

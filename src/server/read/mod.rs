@@ -10,6 +10,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Query, State};
+use axum::http::Uri;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
@@ -134,8 +135,12 @@ pub(super) fn decode(key: &Key, raw: Option<Raw>) -> ApiResult<Option<Record>> {
     raw.map(|raw| codec::decode(key, &raw.value, raw.revision)).transpose().map_err(|why| ApiError::damaged(key, &why))
 }
 
+pub(super) fn is_watch(uri: &Uri) -> bool {
+    Query::<ListOptions>::try_from_uri(uri).is_ok_and(|options| options.watch.0)
+}
+
 pub(super) async fn get(State(api): State<Arc<Api>>, target: Target, request: Parts) -> ApiResult<Response> {
-    if Query::<ListOptions>::try_from_uri(&request.uri).is_ok_and(|options| options.watch.0) {
+    if is_watch(&request.uri) {
         return Err(ApiError::bad_request(
             "to watch one object, watch its collection with fieldSelector=metadata.name",
         ));

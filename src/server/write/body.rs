@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::patch::PatchType;
 use crate::model::{MAX_DEPTH, MAX_JOB_BYTES, Status, decode_body};
 use crate::server::Api;
+use crate::server::access::Grant;
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::target::Target;
 
@@ -26,6 +27,7 @@ pub(in crate::server) struct Written {
     pub body: Value,
     pub(super) patch_type: Option<PatchType>,
     pub(super) options: WriteOptions,
+    pub grant: Grant,
 }
 
 /// A parameter that is not understood must not be ignored by a write.
@@ -63,7 +65,7 @@ impl FromRequest<Arc<Api>> for Written {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, api: &Arc<Api>) -> ApiResult<Self> {
-        let method = request.method().clone();
+        let (method, grant) = (request.method().clone(), Grant::of(&request)?);
         let media_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let media_type = media_type.split(';').next().unwrap_or_default().trim();
         let patch_type = (method == Method::PATCH).then(|| PatchType::of(media_type)).transpose()?;
@@ -90,7 +92,7 @@ impl FromRequest<Arc<Api>> for Written {
             }
             why => ApiError::bad_request(format!("the body is not JSON: {why}")),
         })?;
-        Ok(Self { method, body, patch_type, options })
+        Ok(Self { method, body, patch_type, options, grant })
     }
 }
 

@@ -56,6 +56,12 @@ pub(super) async fn serve(api: &Api, target: &Target, written: &Written) -> ApiR
     }
     let is_dry = !options.dry_run.is_empty() || written.options.dry_run.is_some();
     let propagation = options.propagation_policy.or(written.options.propagation_policy).unwrap_or_default();
+    if target.kind.table.grants_access() && propagation != Propagation::Background {
+        return Err(ApiError::bad_request(format!("{} own nothing, and go at once", target.kind.names.plural)));
+    }
+    if is_dry {
+        written.grant.note_dry_run(&target.name);
+    }
     let Preconditions { uid, resource_version } = options.preconditions;
     let expected = &ObjectMeta { uid, resource_version, ..ObjectMeta::default() };
     if target.kind.table == Table::Namespace && target.name == DEFAULT_NAMESPACE {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::WARNING;
+use axum::http::header::{CACHE_CONTROL, WARNING};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use etcd_client::Compare;
@@ -24,7 +24,7 @@ pub(super) use self::scale::scale_of;
 use super::error::{ApiError, ApiResult};
 use super::read::{self, Shown};
 use super::target::Target;
-use super::{Api, jobs};
+use super::{Api, access, jobs};
 use crate::model::{ApplyOutcome, DEFAULT_NAMESPACE, FieldChange, Preview, Revision, Status};
 use crate::state::{Change, Key, Record, Table, View, Write};
 use crate::store::codec;
@@ -44,11 +44,13 @@ pub(super) struct Plan {
     pub changes: Vec<FieldChange>,
     /// For a preview, and otherwise sent as warnings.
     pub notes: Vec<String>,
+    /// For the answer, once it is stored.
+    pub new_token: Option<access::NewToken>,
 }
 
 impl Plan {
     pub fn new(view: View, change: Change) -> Self {
-        Self { view, change, guards: Vec::new(), changes: Vec::new(), notes: Vec::new() }
+        Self { view, change, guards: Vec::new(), changes: Vec::new(), notes: Vec::new(), new_token: None }
     }
 
     /// Stores one half of an object, unless it is as it was.
@@ -82,6 +84,8 @@ pub(super) async fn serve(
         object::name_new(&mut target, &mut written.body)?;
     }
     let (api, target, written) = (&*api, &target, &written);
+    let is_dry = written.options.dry_run.is_some() || target.operation == "preview";
+    access::check_attempt(&written.grant, target, written.patch_type.is_some(), is_dry)?;
     let attempt = || async {
         let found = if target.name.is_empty() { None } else { read::find(api, target).await? };
         let mut plan = match (target.operation.as_str(), &found) {
@@ -92,6 +96,7 @@ pub(super) async fn serve(
             }
             _ => object::plan(api, target, written, is_creation, found.as_ref()).await?,
         };
+        access::check_result(api, &written.grant, target, found.as_ref(), &plan.view)?;
         let outcome = match found {
             None => ApplyOutcome::Created,
             Some(_) if plan.change.is_empty() => ApplyOutcome::Unchanged,
@@ -114,7 +119,10 @@ pub(super) async fn serve(
             _ if written.options.dry_run.is_some() && written.patch_type.is_some() => {
                 answer(outcome, read::in_full(api, &target.kind, &plan.view)?)
             }
-            _ => answer(outcome, Shown(&target.kind, &plan.view)),
+            _ => match plan.new_token.filter(|_| !is_dry).and_then(|new| new.shown_with(&plan.view)) {
+                Some(token) => ([(CACHE_CONTROL, "no-store")], answer(outcome, token)).into_response(),
+                None => answer(outcome, Shown(&target.kind, &plan.view)),
+            },
         };
         warn(&mut response, &plan.notes);
         Ok(Some(response))

@@ -9,13 +9,13 @@ use super::object::read_metadata;
 use super::{Plan, Written};
 use crate::controllers::{by_hand, requests};
 use crate::model::{
-    CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, Revision, SchedulerConfig,
-    Secret, Version, admit_definition, decode_custom, decode_object, diff_json,
+    AccessRole, CustomObject, Event, FieldError, Job, JobSpec, Namespace, Node, ObjectMeta, Request, Revision,
+    RoleBinding, SchedulerConfig, Secret, Token, Version, admit_definition, decode_custom, decode_object, diff_json,
 };
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Writer;
 use crate::server::target::Target;
-use crate::server::{Api, jobs, secrets};
+use crate::server::{Api, access, jobs, secrets};
 use crate::state::{Key, Record, Table, View};
 
 /// A written object that has been checked as far as it can be alone.
@@ -23,6 +23,7 @@ pub(super) enum Wanted {
     Job(Box<Job>, Box<JobSpec>),
     /// With the revision that it was read at.
     Secret(Box<Secret>, Revision),
+    Token(Box<Token>),
     /// As it will be stored, but for what follows from the one that it replaces.
     Record(Record),
     /// The stored record of a kind whose objects never change, with other metadata.
@@ -41,6 +42,11 @@ impl Wanted {
                 let read_at = secret.metadata.resource_version;
                 return Ok(Self::Secret(secret.into(), read_at));
             }
+            (Table::Token, _) => {
+                return Token::decode(body).map(|it| Self::Token(it.into())).map_err(|it| target.invalid(it));
+            }
+            (Table::Role, _) => AccessRole::decode(body).map(Record::from),
+            (Table::RoleBinding, _) => RoleBinding::decode(body).map(Record::from),
             (Table::Node, _) => decode_object::<Node>(body).map(Record::from),
             (Table::Namespace, _) => decode_object::<Namespace>(body).map(Record::from),
             (Table::SchedulerConfig, _) => SchedulerConfig::decode(body).map(Record::from),
@@ -56,6 +62,7 @@ impl Wanted {
         match self {
             Self::Job(job, _) => &mut job.metadata,
             Self::Secret(secret, _) => &mut secret.metadata,
+            Self::Token(token) => &mut token.metadata,
             Self::Record(record) | Self::Relabelled(record) => record.metadata_mut(),
         }
     }
@@ -107,6 +114,9 @@ pub(super) async fn plan(
             return jobs::plan(api, target, found, &job, *spec, written.options.if_version).await;
         }
         (Wanted::Secret(secret, read_at), _) => return secrets::plan(api, target, found, *secret, read_at),
+        (Wanted::Token(token), _) => return access::plan_token(api, target, found, *token),
+        (Wanted::Record(role @ Record::Role(_)), _) => return Ok(access::plan_role(found, role)),
+        (Wanted::Record(Record::RoleBinding(binding)), _) => return access::plan_binding(api, found, &binding).await,
         (Wanted::Record(Record::Custom(object)), _) => {
             // It is guarded on the mirror's revision, which a later attempt needs afresh.
             if object.is_definition() {
