@@ -136,5 +136,13 @@ async fn main() -> Result<(), Failure> {
     let [_, api, etcd] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: autoscaler API_URL ETCD_URLS".into());
     };
-    run(Client::new(api)?, EtcdConfig::new(etcd.split(',')), async { drop(tokio::signal::ctrl_c().await) }).await
+    let mut client = Client::builder(api);
+    if let Some(folder) = std::env::var_os("ORCH_TLS") {
+        client = client.tls_folder(folder);
+    }
+    let mut etcd = EtcdConfig::new(etcd.split(','));
+    if let Some(folder) = std::env::var_os("ORCH_ETCD_TLS") {
+        etcd = etcd.with_tls(folder);
+    }
+    run(client.build()?, etcd, async { drop(tokio::signal::ctrl_c().await) }).await
 }

@@ -206,5 +206,9 @@ pub async fn run(etcd: EtcdConfig, shutdown: impl Future<Output = ()>) -> Result
 async fn main() -> Result<(), Failure> {
     tracing_subscriber::fmt().init();
     let etcd = std::env::args().nth(1).ok_or("usage: rebalancer ETCD_URLS")?;
-    run(EtcdConfig::new(etcd.split(',')), async { drop(tokio::signal::ctrl_c().await) }).await
+    let mut etcd = EtcdConfig::new(etcd.split(','));
+    if let Some(folder) = std::env::var_os("ORCH_ETCD_TLS") {
+        etcd = etcd.with_tls(folder);
+    }
+    run(etcd, async { drop(tokio::signal::ctrl_c().await) }).await
 }

@@ -121,5 +121,13 @@ async fn main() -> Result<(), Failure> {
         return Err("usage: worker API_URL ETCD_URLS INVENTORY_FOLDER".into());
     };
     let interrupted = async { drop(tokio::signal::ctrl_c().await) };
-    run(Client::new(api)?, EtcdConfig::new(etcd.split(',')), inventory.into(), interrupted).await
+    let mut client = Client::builder(api);
+    if let Some(folder) = std::env::var_os("ORCH_TLS") {
+        client = client.tls_folder(folder);
+    }
+    let mut etcd = EtcdConfig::new(etcd.split(','));
+    if let Some(folder) = std::env::var_os("ORCH_ETCD_TLS") {
+        etcd = etcd.with_tls(folder);
+    }
+    run(client.build()?, etcd, inventory.into(), interrupted).await
 }

@@ -10,6 +10,8 @@ mod api_conventions;
 mod artifacts;
 mod bad_input;
 mod batch_and_gc;
+#[cfg(feature = "bridge")]
+mod bridge;
 mod canaries;
 mod cli_change;
 mod cli_client;
