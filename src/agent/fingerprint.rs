@@ -9,8 +9,8 @@ use anyhow::{Context, anyhow, ensure};
 use super::options::{AgentOptions, node_name};
 use crate::model::{Bytes, Cpu, DEFAULT_POOL, NodeInfo, Resources, ability};
 
-pub(super) fn name(options: &AgentOptions) -> anyhow::Result<String> {
-    let name = options.name.clone().unwrap_or_else(|| hostname().to_ascii_lowercase());
+pub(crate) fn name(chosen: Option<String>) -> anyhow::Result<String> {
+    let name = chosen.unwrap_or_else(|| hostname().to_ascii_lowercase());
     node_name(&name).map_err(|why| anyhow!("the host name cannot be the node's, so pass --name: {why}"))
 }
 

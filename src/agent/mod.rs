@@ -4,10 +4,13 @@
 //! `runner`. Runners need no etcd: they work through a `driver` and keep a `record` on disk, from
 //! which `reporter` is told what to write.
 
+mod address;
 mod allocations;
 mod artifacts;
 mod capacity;
 mod checks;
+mod controllers;
+pub(crate) mod credentials;
 mod data;
 mod driver;
 mod environment;
@@ -34,15 +37,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use options::{AgentOptions, NodeOptions};
+pub(crate) use fingerprint::name as name_or_host_name;
+pub(crate) use options::{AgentOptions, NodeOptions, node_name};
 
 use options::DriverName;
 
 use self::allocations::Allocations;
-use crate::model::{Bytes, DriverStatus, NodeInfo, ability};
+use self::credentials::Wallet;
+use self::credentials::renewal::Renewal;
+use crate::model::{Bytes, DriverStatus, NodeInfo, ability, identity};
 use crate::server::connection::Peer;
 use crate::store::{Etcd, EtcdConfig};
 
@@ -60,6 +67,8 @@ struct Node {
     name: String,
     fingerprint: NodeInfo,
     data: data::DataDir,
+    /// The folders with its credentials, which tasks are not shown.
+    credentials: Vec<PathBuf>,
     /// Where `orch-shim` is, or why there is no process driver.
     shim: Result<PathBuf, String>,
     isolation: driver::Isolation,
@@ -93,11 +102,21 @@ pub(crate) async fn run(
     on_shutdown: OnShutdown,
     shutdown: CancellationToken,
 ) -> anyhow::Result<()> {
-    let name = fingerprint::name(&options)?;
+    let name = fingerprint::name(options.name.clone())?;
     let data = data::DataDir::open(&options.data_dir)?;
     let listener = options.exposure.bind(options.listen).await?;
-    let address = listener.address()?;
+    if let Some(shown) = listener.tls().map(|tls| tls.subject().name) {
+        let needed = identity::of_node(&name);
+        anyhow::ensure!(shown == needed, "its certificate is for {shown:?}, and node {name} needs one for {needed:?}");
+    }
+    let address = address::reachable(listener.address()?, options.node.advertise, &config.endpoints).await?;
     let etcd = Etcd::connect(&config).await?;
+    let controllers = controllers::Controllers::new(etcd.clone(), options.exposure.clone(), options.server.clone());
+    let (controllers, wallet) = (Arc::new(controllers?), Wallet::of(&data.root));
+    let credentials =
+        credentials::folders([Some(wallet.path()), options.exposure.tls.as_deref(), config.tls.as_deref()]);
+    let settings = wallet.settings()?.inspect(|settings| controllers.told(&settings.addresses.servers));
+    let renewal = settings.map(|settings| Renewal::new(wallet, settings)).transpose()?;
     let mut fingerprint = fingerprint::info(&options, &data.node_id, address)?;
     let isolation = driver::Isolation::probe(&data, &fingerprint).await;
     let found = isolation.abilities().into_iter().chain([(ability::SECRETS_IN_MEMORY, folders::probe_secrets(&data))]);
@@ -111,10 +130,11 @@ pub(crate) async fn run(
     let node = Arc::new(Node {
         name,
         data,
+        credentials,
         shim: if enabled(DriverName::Process) { driver::find_shim() } else { Err(driver::NOT_ENABLED.into()) },
         docker: driver::Engine::new(enabled(DriverName::Docker)).await,
         isolation,
-        inputs: inputs::Source::new(etcd.clone())?,
+        inputs: inputs::Source::new(controllers.clone(), listener.tls())?,
         artifact_limit: options.node.max_artifact_size,
         capacity: capacity::Capacity::new(fingerprint.capacity),
         contact: registration::Contact::new(options.lease_ttl.into()),
@@ -138,6 +158,7 @@ pub(crate) async fn run(
         () = shutdown.cancelled() => Ok(()),
         refused = follower.run() => Err(refused.into()),
         served = axum::serve(listener, routes) => served.context("cannot serve its routes"),
+        Some(never) = OptionFuture::from(renewal.map(|renewal| renewal.run(&controllers))) => match never {},
         () = node.docker.monitor(&node.data) => Ok(()),
     };
     let stopped = match on_shutdown {

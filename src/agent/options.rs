@@ -9,7 +9,7 @@ use crate::server::ListenOptions;
 /// How an agent is set up, apart from where etcd is.
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct AgentOptions {
-    /// The node's name [default: the host name]
+    /// The node's name [default: that under which it joined, or the host name]
     #[arg(long, value_parser = node_name)]
     pub name: Option<String>,
     /// Where the node's identity and its tasks' files and logs are kept
@@ -20,6 +20,9 @@ pub(crate) struct AgentOptions {
     pub listen: SocketAddr,
     #[command(flatten)]
     pub exposure: ListenOptions,
+    /// A URL of the API, to use in place of those that the cluster gives; repeat it for several
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = crate::net::server_url)]
+    pub server: Vec<String>,
     /// How long the node stays ready after its agent goes silent
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_ttl)]
     pub lease_ttl: Duration,
@@ -60,7 +63,7 @@ pub(crate) struct NodeOptions {
     /// The node's pool; only jobs with this nodePool, or with all, run here
     #[arg(long, value_name = "NAME", default_value = DEFAULT_POOL, value_parser = pool)]
     pub node_pool: String,
-    /// The IP address at which others reach its tasks [default: that of --listen]
+    /// The IP address at which others reach its tasks [default: that of --listen, or of the route to etcd if that is 0.0.0.0]
     #[arg(long, value_name = "IP")]
     pub advertise: Option<IpAddr>,
     /// A folder that tasks may mount, with :ro to keep them from writing; repeat it for several
@@ -89,6 +92,7 @@ impl AgentOptions {
             data_dir,
             listen,
             exposure: ListenOptions::default(),
+            server: Vec::new(),
             lease_ttl: Duration::from_secs(10),
             node,
         }
@@ -102,7 +106,7 @@ pub(crate) enum DriverName {
     Docker,
 }
 
-pub(super) fn node_name(text: &str) -> Result<String, String> {
+pub(crate) fn node_name(text: &str) -> Result<String, String> {
     check_node_name(text).map(|()| text.into())
 }
 

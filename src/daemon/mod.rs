@@ -1,6 +1,9 @@
 //! `orchd`: its command line, logging and signals.
 
 mod dev;
+mod enrolled;
+mod init;
+mod join;
 mod private_etcd;
 
 use std::io::{IsTerminal, Write, stderr};
@@ -27,6 +30,7 @@ const AGENT_THREADS: usize = 2;
 /// Runs orch's controllers and agents
 #[derive(Parser)]
 #[command(name = "orchd", version, after_help = "Logs go to stderr. Set RUST_LOG=orch=debug for more.")]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     /// Serve the API and, while elected, schedule the cluster's work
     Controller {
@@ -38,10 +42,16 @@ enum Command {
     /// Run this machine's tasks, which go on running when the agent ends
     Agent {
         #[command(flatten)]
-        etcd: EtcdOptions,
+        etcd: enrolled::AgentEtcdOptions,
         #[command(flatten)]
         options: AgentOptions,
     },
+    /// Make a cluster's certificate authorities and credentials, or those of them that are missing
+    Init(init::InitOptions),
+    /// Make orch's users and roles in etcd and turn its authentication on, as etcd's root user
+    InitEtcd(EtcdOptions),
+    /// Enrol this machine as a node, so that `orchd agent` needs no addresses or credentials
+    Join(join::JoinOptions),
     /// Run a whole cluster on this machine, with a private etcd; Ctrl-C stops its tasks too
     Dev(dev::DevOptions),
     #[command(hide = true, name = private_etcd::SUBCOMMAND)]
@@ -101,14 +111,25 @@ fn run(command: Command) -> anyhow::Result<()> {
             let listener = options.exposure.bind(options.listen).await?;
             server::run(etcd.config(), options, listener, shutdown).await
         }),
-        Command::Agent { etcd, options } => {
+        Command::Init(options) => finish(init::run(options)),
+        Command::InitEtcd(etcd) => finish(init::etcd::run(&etcd.config())),
+        Command::Join(options) => finish(join::run(options)),
+        Command::Agent { etcd, mut options } => {
+            let etcd = etcd.settle(&mut options)?;
             serve(Builder::new_multi_thread().worker_threads(AGENT_THREADS), async |shutdown| {
-                agent::run(etcd.config(), options, OnShutdown::LeaveTasks, shutdown).await
+                agent::run(etcd, options, OnShutdown::LeaveTasks, shutdown).await
             })
         }
         Command::Dev(options) => serve(&mut Builder::new_multi_thread(), |shutdown| dev::run(options, shutdown)),
         Command::PrivateEtcd(tether) => Err(tether.become_etcd()),
     }
+}
+
+/// Runs work that has an end, unless a signal comes first.
+fn finish(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    serve(&mut Builder::new_current_thread(), async |shutdown| {
+        shutdown.run_until_cancelled(work).await.context("interrupted; it is safe to run it again")?
+    })
 }
 
 /// Runs `daemon` on the main thread, with a token that is cancelled when it should end.

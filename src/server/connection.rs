@@ -32,7 +32,6 @@ const USE_HTTPS: &[u8] =
 pub(crate) struct Peer {
     pub address: SocketAddr,
     /// Whom its certificate names, if it showed one. It was valid when the connection began.
-    #[allow(dead_code)]
     pub subject: Option<Arc<Subject>>,
     cut: CancellationToken,
 }

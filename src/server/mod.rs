@@ -4,6 +4,7 @@ mod access;
 mod agents;
 pub(crate) mod connection;
 mod discovery;
+mod enrol;
 mod error;
 mod exposure;
 mod health;
@@ -49,7 +50,9 @@ const DRAIN_TIME: Duration = Duration::from_secs(2);
 struct Api {
     etcd: Etcd,
     mirror: Arc<Mirror>,
+    /// For agents, when there is no TLS.
     agents: reqwest::Client,
+    registrar: Option<enrol::Registrar>,
     /// Callers are authenticated exactly when this is there.
     tls: Option<Credentials>,
     access_changes: access::Changes,
@@ -84,6 +87,7 @@ pub(crate) async fn run(
     }
     let address = options.advertised(listener.address()?)?;
     let etcd = Etcd::connect(&config).await?;
+    let _version = AbortOnDropHandle::new(tokio::spawn(crate::store::version::warn_of_weak_roles(config.clone())));
     let mirror = Arc::new(Mirror::new(&etcd));
     let compact_every = Duration::from(options.compact_every);
     let _compaction = (!compact_every.is_zero())
@@ -93,6 +97,7 @@ pub(crate) async fn run(
         etcd: etcd.clone(),
         mirror: Arc::clone(&mirror),
         agents: crate::net::direct_client().build()?,
+        registrar: enrol::Registrar::new(&options.enrol, &config)?,
         tls: listener.tls().cloned(),
         access_changes: access::Changes::new(),
         keyring: keyring.unwrap_or_default(),

@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 
 use super::error::{ApiError, ApiResult};
 use super::target::Target;
-use super::{Api, agents, inputs, jobs, launch, read, write};
+use super::{Api, agents, enrol, inputs, jobs, launch, read, write};
 use crate::model::Verb::{self, Create, Delete, Exec, Get, Logs, Update};
 use crate::state::Table;
 
@@ -23,7 +23,6 @@ pub(super) enum Asks {
     /// To be the agent that has the allocation.
     ItsAgent,
     /// To enrol the node.
-    #[allow(dead_code)]
     Enrol,
 }
 
@@ -71,6 +70,7 @@ static OPERATIONS: &[Operation] = &[
     on(Table::Allocation, "POST", "signal", Asks::Verbs(&[Update]), ON_AGENT),
     on(Table::Allocation, "POST", "restart", Asks::Verbs(&[Update]), ON_AGENT),
     on(Table::Allocation, "POST", "inputs", Asks::ItsAgent, |r, api| inputs::stream.call(r, api)),
+    on(Table::Node, "POST", "enrol", Asks::Enrol, |r, api| enrol::serve.call(r, api)),
     on_collection("GET", Asks::ListOrWatch, |r, api| read::list.call(r, api)),
     on_collection("POST", Asks::Verbs(&[Create]), WRITE),
     on_any("GET", "", &[Get], READ),

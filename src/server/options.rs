@@ -34,6 +34,8 @@ pub(crate) struct ControllerOptions {
     #[arg(long = "disable-loop", value_name = "NAME")]
     pub disabled_loops: Vec<OptionalLoop>,
     #[command(flatten)]
+    pub enrol: super::enrol::EnrolOptions,
+    #[command(flatten)]
     pub dns: super::discovery::DnsOptions,
 }
 

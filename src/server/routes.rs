@@ -8,7 +8,7 @@ use axum::routing::{any, get};
 use axum::{Router, middleware};
 
 use super::error::ApiError;
-use super::{Api, ListenOptions, access, agents, discovery, health, kubernetes, loopback, operations, write};
+use super::{Api, ListenOptions, access, agents, discovery, enrol, health, kubernetes, loopback, operations, write};
 
 pub(super) const OWN: &str = "/apis/orch.io/v1";
 pub(super) const KINDS: &str = "/apis/{group}/{version}/{*path}";
@@ -23,6 +23,7 @@ fn routes() -> Router<Arc<Api>> {
         .route(KINDS, any(operations::serve))
         .nest(OWN, own)
         .merge(kubernetes::routes())
+        .route(crate::model::AUTHORITIES_PATH, get(enrol::authorities))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(health::ready))
 }

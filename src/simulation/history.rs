@@ -82,6 +82,7 @@ pub(super) fn describe(key: &Key, record: Option<&Record>) -> String {
                 serde_json::json!(node.spec)
             )
         }
+        Record::Enrolment(_) => format!("put {key}"),
         Record::Ledger(ledger) => format!("ledger {} {}", ledger.metadata.name, serde_json::json!(ledger.entries)),
         Record::Request(request) => format!("request {id} {}", serde_json::json!(request.spec)),
         Record::Event(event) => {

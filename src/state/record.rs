@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::model::{
-    AccessRole, Allocation, AllocationReport, CustomObject, Definition, Deployment, Evaluation, Event, JobRef,
-    JobVersion, Ledger, Namespace, Node, NodeLease, ObjectMeta, Request, Resource, Revision, RoleBinding,
+    AccessRole, Allocation, AllocationReport, CustomObject, Definition, Deployment, Enrolment, Evaluation, Event,
+    JobRef, JobVersion, Ledger, Namespace, Node, NodeLease, ObjectMeta, Request, Resource, Revision, RoleBinding,
     SchedulerConfig, SealedSecret, StoredJob, StoredJobStatus, StoredToken,
 };
 
@@ -113,6 +113,7 @@ records! {
     Namespace(Namespace),
     Node(Node),
     NodeLease(NodeLease),
+    Enrolment(Enrolment),
     Job(StoredJob),
     JobVersion(JobVersion),
     JobStatus(StoredJobStatus),
@@ -169,6 +170,7 @@ impl Record {
                 Key::new(self.table(), &[name])
             }
             Self::Token(_) | Self::Role(_) | Self::RoleBinding(_) => Key::new(self.table(), &[name]),
+            Self::Enrolment(_) => Key::new(Table::Enrolment, &[name]),
             Self::Custom(object) => Key::custom(object.group(), &object.kind, namespace, name),
             Self::JobVersion(version) => Key::job_version(namespace, &version.spec.job_ref),
             Self::Allocation(allocation) => Key::new(Table::Allocation, &[&allocation.spec.node_name, namespace, name]),
@@ -213,6 +215,7 @@ impl Key {
             Table::Token | Table::Role | Table::RoleBinding => 1,
             Table::Allocation | Table::Report => 3,
             Table::JobVersion | Table::Custom => 4,
+            Table::Enrolment => 1,
             _ => 2,
         };
         let is_well_formed = path.split('/').count() == parts && path.split('/').all(|part| !part.is_empty());

@@ -7,6 +7,7 @@ use std::time::Duration;
 use etcd_client::{Channel, Client, ConnectOptions};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
+use tokio::io::AsyncBufReadExt;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Endpoint, Uri};
@@ -16,6 +17,8 @@ use crate::net::tls::{Credentials, Trust};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After etcd restarts, every agent shakes hands with it at once.
 const TLS_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// etcd speaks first, though a proxy before it may not.
+const GREETING_TIME: Duration = Duration::from_millis(250);
 
 /// Nothing is sent until the first call.
 pub(super) async fn open(url: &str, tls: Option<&Credentials>) -> Result<Client, String> {
@@ -52,5 +55,14 @@ async fn shake_hands(
     let stream = TcpStream::connect((host.as_str(), uri.port_u16().unwrap_or(443))).await?;
     stream.set_nodelay(true)?;
     let name = ServerName::try_from(host).map_err(io::Error::other)?;
-    Ok(TokioIo::new(connector.connect(name, stream).await?))
+    let mut stream = connector.connect(name, stream).await?;
+    // In TLS 1.3 a refusal of the client comes after the handshake. Writing first would turn it into a broken pipe.
+    match tokio::time::timeout(GREETING_TIME, stream.fill_buf()).await {
+        Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
+            return Err(io::Error::other(format!("it does not accept this client's certificate: {error}")));
+        }
+        Ok(Err(error)) => return Err(error),
+        Ok(Ok(_)) | Err(_) => {}
+    }
+    Ok(TokioIo::new(stream))
 }

@@ -42,7 +42,11 @@ impl StoreError {
             Code::OutOfRange if message.contains("revision") => Self::Compacted,
             Code::NotFound if message.contains("lease") => Self::LeaseGone,
             Code::ResourceExhausted if message.contains("larger than max") => Self::Refused(message.into()),
-            Code::InvalidArgument | Code::PermissionDenied | Code::Unauthenticated => Self::Refused(message.into()),
+            Code::PermissionDenied => Self::Refused(format!(
+                "{message}: the common name of the client's certificate must be an etcd user whose role allows it; \
+                 `orchd init-etcd` makes orch's for a prefix"
+            )),
+            Code::InvalidArgument | Code::Unauthenticated => Self::Refused(message.into()),
             _ => Self::unavailable(endpoints, root_cause(status).unwrap_or_else(|| message.into())),
         }
     }

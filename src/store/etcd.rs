@@ -23,9 +23,9 @@ const PAGE_KEYS: i64 = 4000;
 /// Where a cluster's state is kept.
 #[derive(Clone, Debug)]
 pub struct EtcdConfig {
-    endpoints: Vec<String>,
-    prefix: String,
-    tls: Option<PathBuf>,
+    pub(crate) endpoints: Vec<String>,
+    pub(crate) prefix: String,
+    pub(crate) tls: Option<PathBuf>,
 }
 
 impl EtcdConfig {

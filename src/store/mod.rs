@@ -13,6 +13,9 @@ pub(crate) mod format;
 mod lease;
 mod mirror;
 mod retry;
+#[cfg(feature = "full")]
+pub(crate) mod roles;
+pub(crate) mod version;
 mod watch;
 
 pub(crate) use committer::{Batch, Committer, Released};

@@ -13,6 +13,7 @@ mod batch_and_gc;
 #[cfg(feature = "bridge")]
 mod bridge;
 mod canaries;
+mod certificates;
 mod cli_change;
 mod cli_client;
 mod cli_files;

@@ -6,7 +6,7 @@ mod objects;
 mod packaging;
 #[allow(dead_code, reason = "its main")]
 #[path = "../../examples/worker.rs"]
-mod worker;
+pub mod worker;
 
 use std::thread::JoinHandle;
 

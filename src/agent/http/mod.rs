@@ -3,6 +3,7 @@
 mod control;
 mod exec;
 mod files;
+mod guard;
 mod log;
 mod target;
 mod usage;
@@ -34,6 +35,7 @@ pub(super) fn router(node: Arc<Node>, exposure: &ListenOptions) -> Router {
         .fallback(async || {
             Refusal(StatusCode::NOT_FOUND, "an agent has no such route; the API is on controllers".into())
         })
+        .layer(axum::middleware::from_fn_with_state(exposure.tls.is_some(), guard::authorise))
         .layer(axum::middleware::from_fn_with_state(exposure.is_local_only(), loopback::refuse_foreign))
         .with_state(node)
 }

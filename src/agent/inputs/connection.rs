@@ -1,6 +1,5 @@
 //! One stream from one controller. Each error goes on from "the controller", and quotes nothing of the stream.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
@@ -14,7 +13,7 @@ const PATIENCE: Duration = INPUTS_HEARTBEAT.saturating_mul(4);
 const LONGEST_LINE: usize = 64 << 20;
 
 pub(super) struct Connection {
-    pub address: SocketAddr,
+    pub address: String,
     lines: BoxStream<'static, Result<String, LinesCodecError>>,
 }
 
@@ -22,11 +21,11 @@ impl Connection {
     /// Also gives the first answer.
     pub async fn open(
         http: &reqwest::Client,
-        address: SocketAddr,
+        address: &str,
         path: &str,
         request: &InputsRequest,
     ) -> Result<(Self, Inputs), String> {
-        let response = promptly(http.post(format!("http://{address}{path}")).json(request).send()).await?;
+        let response = promptly(http.post(format!("{address}{path}")).json(request).send()).await?;
         let response =
             response.map_err(|error| format!("cannot be reached: {}", anyhow::Error::from(error).root_cause()))?;
         let code = response.status();
@@ -36,7 +35,7 @@ impl Connection {
         }
         let body = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
         let lines = FramedRead::new(body, LinesCodec::new_with_max_length(LONGEST_LINE)).boxed();
-        let mut connection = Self { address, lines };
+        let mut connection = Self { address: address.into(), lines };
         let first = connection.next().await?;
         Ok((connection, first))
     }

@@ -1,7 +1,6 @@
 //! Gets secrets and services from a controller, and moves on to another when it fails.
 
 mod connection;
-mod controllers;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,11 +10,13 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::controllers::Controllers;
 use super::handle::Handle;
-use crate::model::{API_VERSION, Inputs, InputsRequest, SecretValue, Wanted};
-use crate::store::{Backoff, Etcd};
+use crate::model::{API_VERSION, Inputs, InputsRequest, SecretValue, Wanted, identity};
+use crate::net;
+use crate::net::tls::{Credentials, Trust};
+use crate::store::Backoff;
 use connection::Connection;
-use controllers::Controllers;
 
 /// How long to stay with a controller that cannot open a secret, before asking the others again.
 const MAKE_DO_FOR: Duration = Duration::from_secs(5);
@@ -27,8 +28,9 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(etcd: Etcd) -> anyhow::Result<Self> {
-        Ok(Self { controllers: Arc::new(Controllers::new(etcd)), http: crate::net::direct_client().build()? })
+    pub fn new(controllers: Arc<Controllers>, tls: Option<&Credentials>) -> anyhow::Result<Self> {
+        let tls = tls.map(|tls| tls.client_config(Trust::Name(identity::CONTROLLER.into()))).transpose()?;
+        Ok(Self { controllers, http: tls.map_or_else(net::direct_client, net::tls_client).build()? })
     }
 }
 
@@ -88,7 +90,7 @@ impl Follower {
                         () = tokio::time::sleep(MAKE_DO_FOR), if !is_whole => "another may have the key".into(),
                     };
                     tracing::debug!("leaving the controller at {} for {}: {why}", connection.address, self.path);
-                    self.source.controllers.try_last(connection.address);
+                    self.source.controllers.try_last(&connection.address);
                 }
                 Err(why) => self.update(|latest| latest.trouble = Some(why)),
             }
@@ -100,12 +102,14 @@ impl Follower {
     async fn connect(&self) -> Result<(Connection, Inputs), String> {
         let (mut second_best, mut failures) = (None, Vec::new());
         for address in self.source.controllers.addresses().await? {
-            match Connection::open(&self.source.http, address, &self.path, &self.request).await {
+            match Connection::open(&self.source.http, &address, &self.path, &self.request).await {
                 Ok(opened) if has_every_secret(&opened.1) => return Ok(opened),
-                Ok(opened) => second_best = second_best.into_iter().chain([opened]).min_by_key(|it| it.0.address),
+                Ok(opened) => {
+                    second_best = second_best.into_iter().chain([opened]).min_by_key(|it| it.0.address.clone())
+                }
                 Err(why) => failures.push(format!("the controller at {address} {why}")),
             }
-            self.source.controllers.try_last(address);
+            self.source.controllers.try_last(&address);
         }
         // The same trouble must read the same each time, or the task's status would be written again and again.
         failures.sort();

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ring::digest::{Digest, SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
 
-use super::{Subject, provider};
+use super::{AUTHORITIES_FILE, CERTIFICATE_FILE, KEY_FILE, Subject, provider, sha256};
 
 #[derive(PartialEq)]
 pub(super) struct Files {
@@ -23,14 +23,16 @@ impl Files {
     pub fn read(folder: &Path) -> Result<Self, String> {
         let read =
             |name: &str| std::fs::read(folder.join(name)).map_err(|error| format!("cannot read {name}: {error}"));
-        Ok(Self { authorities: read("ca.crt")?, chain: read("tls.crt")?, key: read("tls.key")? })
+        Ok(Self { authorities: read(AUTHORITIES_FILE)?, chain: read(CERTIFICATE_FILE)?, key: read(KEY_FILE)? })
     }
 }
 
 pub(super) struct Material {
     pub roots: Arc<RootCertStore>,
-    /// SHA-256 of the first certificate in `ca.crt`.
-    pub authority_digest: Digest,
+    /// Of the first certificate in `ca.crt`.
+    pub authority_hash: String,
+    /// All of them in PEM, without anything else that the file may hold.
+    pub authorities: String,
     pub own: Arc<CertifiedKey>,
     pub subject: Subject,
     pub server: Arc<ServerConfig>,
@@ -38,10 +40,10 @@ pub(super) struct Material {
 
 impl Material {
     pub fn parse(files: &Files) -> Result<Self, String> {
-        let mut roots = RootCertStore::empty();
-        let authorities = certificates("ca.crt", &files.authorities)?;
-        let authority_digest = digest(&SHA256, authorities.first().map_or(&[], |first| first.as_ref()));
-        for authority in authorities {
+        let (mut roots, trusted) = (RootCertStore::empty(), certificates("ca.crt", &files.authorities)?);
+        let authority_hash = trusted.first().map(|first| sha256(first)).unwrap_or_default();
+        let authorities = trusted.iter().map(|authority| to_pem(authority)).collect();
+        for authority in trusted {
             roots.add(authority).map_err(|error| format!("ca.crt: {error}"))?;
         }
         let roots = Arc::new(roots);
@@ -64,7 +66,7 @@ impl Material {
         // Every connection shows its certificate afresh, so an expired one cannot live on in a ticket.
         server.session_storage = Arc::new(NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
-        Ok(Self { roots, authority_digest, own, subject, server: Arc::new(server) })
+        Ok(Self { roots, authority_hash, authorities, own, subject, server: Arc::new(server) })
     }
 }
 
@@ -72,4 +74,9 @@ fn certificates(name: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, 
     let all: Vec<_> =
         CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|error| format!("{name}: {error}"))?;
     if all.is_empty() { Err(format!("{name} holds no certificate in PEM")) } else { Ok(all) }
+}
+
+fn to_pem(certificate: &[u8]) -> String {
+    let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
 }

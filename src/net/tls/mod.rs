@@ -9,14 +9,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustls::client::Resumption;
+use rustls::client::{Resumption, WantsClientCert};
 use rustls::crypto::CryptoProvider;
-use rustls::{ClientConfig, ServerConfig};
+use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 
 use material::{Files, Material};
-pub(crate) use subject::Subject;
+pub(crate) use subject::{Subject, sha256};
 pub(crate) use verify::Trust;
+use verify::{Roots, Verifier};
 
+pub(crate) const AUTHORITIES_FILE: &str = "ca.crt";
+pub(crate) const CERTIFICATE_FILE: &str = "tls.crt";
+pub(crate) const KEY_FILE: &str = "tls.key";
 /// The files are looked at when they are needed, and no more often than this.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -27,6 +32,26 @@ pub(crate) struct TlsError(pub String);
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler")]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// For a client that has no certificate yet, and knows one CA.
+pub(crate) fn pinned_config(authority: CertificateDer<'_>, trust: Trust) -> Result<ClientConfig, TlsError> {
+    let mut roots = RootCertStore::empty();
+    roots.add(authority).map_err(|error| TlsError(format!("cannot use the CA: {error}")))?;
+    Ok(checked_by(Verifier::new(Roots::Fixed(Arc::new(roots)), trust))?.with_no_client_auth())
+}
+
+/// Accepts any server. Only for fetching what is then checked by its hash, and never for sending a credential.
+pub(crate) fn unchecked_config() -> Result<ClientConfig, TlsError> {
+    Ok(checked_by(Verifier::new(Roots::Unknown, Trust::Host))?.with_no_client_auth())
+}
+
+fn checked_by(verifier: Verifier) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, TlsError> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    Ok(builder
+        .map_err(|error| TlsError(error.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier)))
 }
 
 /// One TLS folder. Each new connection uses the last set of files that was whole and consistent.
@@ -61,15 +86,18 @@ impl Credentials {
     }
 
     /// Whom the folder's own certificate names.
-    #[allow(dead_code)]
     pub fn subject(&self) -> Subject {
         self.current().subject.clone()
     }
 
     /// What `orchd join` takes as `--ca-hash`.
     pub fn authority_hash(&self) -> String {
-        let digest = self.current().authority_digest;
-        format!("sha256:{}", digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        self.current().authority_hash.clone()
+    }
+
+    /// The certificates of `ca.crt`, in PEM.
+    pub fn authorities(&self) -> String {
+        self.current().authorities.clone()
     }
 
     /// For one connection. A client may come without a certificate, and one that it does show must be valid.
@@ -79,12 +107,8 @@ impl Credentials {
 
     /// It follows the files for as long as it is used.
     pub fn client_config(&self, trust: Trust) -> Result<ClientConfig, TlsError> {
-        let mut config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| TlsError(error.to_string()))?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verify::Verifier::new(self.clone(), trust)))
-            .with_client_cert_resolver(Arc::new(self.clone()));
+        let verifier = Verifier::new(Roots::Folder(self.clone()), trust);
+        let mut config = checked_by(verifier)?.with_client_cert_resolver(Arc::new(self.clone()));
         // A resumed session would skip the checks against files that have changed since.
         config.resumption = Resumption::disabled();
         Ok(config)

@@ -11,6 +11,8 @@ pub(crate) struct Subject {
     /// In seconds since 1970, as is `not_after`.
     pub not_before: i64,
     pub not_after: i64,
+    /// The [`sha256`] of its public key.
+    pub key_hash: String,
 }
 
 impl Subject {
@@ -24,6 +26,13 @@ impl Subject {
             groups: certificate.subject().iter_organization().filter_map(text).collect(),
             not_before: certificate.validity().not_before.timestamp(),
             not_after: certificate.validity().not_after.timestamp(),
+            key_hash: sha256(&certificate.public_key().subject_public_key.data),
         })
     }
+}
+
+/// As `sha256:HEX`.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().fold("sha256:".to_owned(), |text, byte| text + &format!("{byte:02x}"))
 }

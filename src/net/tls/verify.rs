@@ -8,7 +8,7 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
-use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use super::{Credentials, Subject, provider};
 
@@ -18,20 +18,27 @@ pub(crate) enum Trust {
     /// The host in the URL.
     Host,
     /// This common name. Between orch's own daemons it matters who answers, and not at which address.
-    #[allow(dead_code)]
     Name(String),
 }
 
 #[derive(Debug)]
+pub(super) enum Roots {
+    Folder(Credentials),
+    Fixed(Arc<RootCertStore>),
+    /// Any server will do.
+    Unknown,
+}
+
+#[derive(Debug)]
 pub(super) struct Verifier {
-    credentials: Credentials,
+    roots: Roots,
     trust: Trust,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub fn new(credentials: Credentials, trust: Trust) -> Self {
-        Self { credentials, trust, algorithms: provider().signature_verification_algorithms }
+    pub fn new(roots: Roots, trust: Trust) -> Self {
+        Self { roots, trust, algorithms: provider().signature_verification_algorithms }
     }
 }
 
@@ -44,8 +51,13 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let (parsed, material) = (ParsedCertificate::try_from(leaf)?, self.credentials.current());
-        verify_server_cert_signed_by_trust_anchor(&parsed, &material.roots, intermediates, now, self.algorithms.all)?;
+        let roots = match &self.roots {
+            Roots::Folder(credentials) => Arc::clone(&credentials.current().roots),
+            Roots::Fixed(roots) => Arc::clone(roots),
+            Roots::Unknown => return Ok(ServerCertVerified::assertion()),
+        };
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, self.algorithms.all)?;
         match &self.trust {
             Trust::Host => verify_server_name(&parsed, host)?,
             Trust::Name(wanted) => {

@@ -41,7 +41,7 @@ pub(super) fn is_read(parts: &Parts) -> bool {
 
 /// Probes come without credentials.
 pub(super) fn is_open(parts: &Parts) -> bool {
-    is_read(parts) && matches!(route(parts), Some("/healthz" | "/readyz"))
+    is_read(parts) && matches!(route(parts), Some("/healthz" | "/readyz" | crate::model::AUTHORITIES_PATH))
 }
 
 impl Need {

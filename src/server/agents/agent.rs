@@ -8,6 +8,8 @@ use reqwest::{Method, RequestBuilder, Response};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::model::identity;
+use crate::net::tls::{Credentials, Trust};
 use crate::server::Api;
 use crate::server::error::{ApiError, ApiResult};
 use crate::state::Cluster;
@@ -20,6 +22,7 @@ const STREAM_PATIENCE: Duration = Duration::from_secs(20);
 pub(super) struct Agent {
     node: String,
     address: SocketAddr,
+    scheme: &'static str,
     http: reqwest::Client,
     shutdown: CancellationToken,
 }
@@ -34,11 +37,15 @@ impl Agent {
         let address = address
             .parse()
             .map_err(|_| ApiError::unavailable(format!("node {node} gives {address:?} as its agent's address")))?;
-        Ok(Self { node: node.into(), address, http: api.agents.clone(), shutdown: api.shutdown.clone() })
+        let (scheme, http) = match &api.tls {
+            Some(tls) => ("https", client_of(tls, node).map_err(|error| ApiError::unavailable(format!("{error:#}")))?),
+            None => ("http", api.agents.clone()),
+        };
+        Ok(Self { node: node.into(), address, scheme, http, shutdown: api.shutdown.clone() })
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("http://{}{path}", self.address))
+        self.http.request(method, format!("{}://{}{path}", self.scheme, self.address))
     }
 
     pub async fn send(&self, request: RequestBuilder) -> ApiResult<Response> {
@@ -74,4 +81,9 @@ impl Agent {
             }
         }
     }
+}
+
+/// Any agent can write any node's address, so only the certificate says who answers there.
+fn client_of(tls: &Credentials, node: &str) -> anyhow::Result<reqwest::Client> {
+    Ok(crate::net::tls_client(tls.client_config(Trust::Name(identity::of_node(node)))?).build()?)
 }

@@ -5,22 +5,28 @@ mod feed;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{ConnectInfo, State};
 use axum::response::Response;
 use futures::{StreamExt, stream};
 
 pub(super) use feed::Feed;
 
-use super::Api;
+use super::connection::Peer;
 use super::error::{ApiError, ApiResult};
 use super::read::{append_json, json_stream};
 use super::target::Target;
 use super::write::Written;
+use super::{Api, enrol};
 use crate::model::{Inputs, InputsLine, InputsRequest, SealedSecret, SecretValue, Task, printable};
 use crate::state::{Cluster, Key, ObjectKey, Record, Table};
 use feed::{Subscription, Topic};
 
-pub(super) async fn stream(State(api): State<Arc<Api>>, target: Target, written: Written) -> ApiResult<Response> {
+pub(super) async fn stream(
+    State(api): State<Arc<Api>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    target: Target,
+    written: Written,
+) -> ApiResult<Response> {
     let request: InputsRequest = written.arguments(&target)?;
     api.mirror.sync(&api.etcd).await?;
     let named = |name: &String| ObjectKey::new(&target.namespace, name);
@@ -29,7 +35,7 @@ pub(super) async fn stream(State(api): State<Arc<Api>>, target: Target, written:
     // Before the first look, so that no change falls between the two.
     let subscription = api.feed.subscribe(secrets.chain(services).chain([Topic::Allocation(named(&target.name))]));
     let shutdown = api.shutdown.clone().cancelled_owned();
-    let mut reader = Reader { api, target, request, subscription, sent: Inputs::default() };
+    let mut reader = Reader { api, peer, target, request, subscription, sent: Inputs::default() };
     reader.sent = reader.look()?;
 
     let first = InputsLine::Inputs(reader.sent.clone());
@@ -50,6 +56,7 @@ pub(super) async fn stream(State(api): State<Arc<Api>>, target: Target, written:
 
 struct Reader {
     api: Arc<Api>,
+    peer: Peer,
     target: Target,
     request: InputsRequest,
     subscription: Subscription,
@@ -92,6 +99,7 @@ impl Reader {
         let (id, InputsRequest { node, node_id, wanted }) = (&self.target.name, &self.request);
         let refuse = |why: String| Err(ApiError::new(403, "Forbidden", why));
         let alloc = cluster.allocation(&self.target.namespace, id).ok_or_else(|| self.target.not_found())?;
+        enrol::check_agent(&self.api, cluster, alloc.node(), self.peer.subject.as_deref())?;
         if alloc.node() != node {
             return refuse(format!("allocation {id} is not on node {}", printable(node)));
         }

@@ -77,11 +77,15 @@ pub(super) async fn serve(api: &Api, target: &Target, written: &Written) -> ApiR
             {
                 return delete_unread(api, target, is_dry).await;
             }
+            Ok(None) if target.kind.table == Table::Node => return delete_enrolment(api, target, is_dry).await,
             found => found?.ok_or_else(|| target.not_found())?,
         };
         check_fresh(target, expected, found.metadata(), found.revision())?;
         let mut plan = plan(api, target, &found, propagation).await?;
         if !is_dry && !plan.change.is_empty() {
+            if target.kind.table == Table::Node {
+                plan.change = plan.change.delete(target.key().sibling(Table::Enrolment));
+            }
             let Some(revision) = api.commit(&plan.change, plan.guards).await? else { return Ok(None) };
             plan.view = plan.view.at(revision);
         }
@@ -123,9 +127,17 @@ async fn plan(api: &Api, target: &Target, found: &View, propagation: Propagation
 async fn delete_unread(api: &Api, target: &Target, is_dry: bool) -> ApiResult<Option<Response>> {
     let (key, mut guards) = (target.key(), emptiness(api, target).await?);
     guards.push(api.etcd.exists(&key));
-    let lease = (key.table == Table::Node).then(|| key.sibling(Table::NodeLease));
-    let change = lease.into_iter().fold(Change::default().delete(key), Change::delete);
+    let others = (key.table == Table::Node).then(|| [Table::NodeLease, Table::Enrolment].map(|it| key.sibling(it)));
+    let change = others.into_iter().flatten().fold(Change::default().delete(key), Change::delete);
     Ok((is_dry || api.commit(&change, guards).await?.is_some()).then(|| deleted(target, &ObjectMeta::default())))
+}
+
+/// For a node that has joined and never registered, or that was collected while it was down.
+async fn delete_enrolment(api: &Api, target: &Target, is_dry: bool) -> ApiResult<Option<Response>> {
+    let key = target.key().sibling(Table::Enrolment);
+    let (_, [Some(found)]) = api.etcd.read([&key.to_string()]).await? else { return Err(target.not_found()) };
+    let change = Change::default().guard(key.clone(), found.revision).delete(key);
+    Ok((is_dry || api.commit(&change, Vec::new()).await?.is_some()).then(|| deleted(target, &ObjectMeta::default())))
 }
 
 /// For a namespace: refuses one that still holds what users put there, and guards against new arrivals.

@@ -56,6 +56,7 @@ impl Cluster {
     pub fn orchctl_command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.binary("orchctl"));
         command.args(args).env("ORCH_SERVER", self.url()).current_dir(self.dir());
+        command.envs(self.controller().tls.iter().map(|folder| ("ORCH_TLS", folder)));
         command
     }
 
@@ -86,7 +87,7 @@ impl Cluster {
     /// A request to a live controller, to give to `send`. A path without a leading slash is under `/apis/orch.io/v1/`.
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
         let base = if path.starts_with('/') { "" } else { "/apis/orch.io/v1/" };
-        http().request(method.parse().unwrap(), format!("{}{base}{path}", self.url()))
+        self.controller().http().request(method.parse().unwrap(), format!("{}{base}{path}", self.url()))
     }
 
     /// Sends one request, with a JSON body unless that is null.

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::command::tail;
 use super::daemon::Role;
-use super::{Daemon, Etcd, Launch, Ports, Process, Proxy, etcd, http, processes, wait_some};
+use super::{Daemon, Etcd, Launch, Ports, Process, Proxy, etcd, processes, wait_some};
 
 /// How long etcd must go without a write to count as quiet.
 const QUIET: Duration = Duration::from_secs(3);
@@ -60,9 +60,13 @@ impl Cluster {
 
     /// A folder and ports, with nothing running, not even etcd.
     pub fn stopped(setup: Setup) -> Self {
+        Self::with(setup, false)
+    }
+
+    pub(super) fn with(setup: Setup, is_secure: bool) -> Self {
         let root = TempDir::with_prefix_in("orch-", std::env::temp_dir().canonicalize().unwrap()).unwrap();
         let mut ports = Ports::reserve();
-        let etcd = Etcd::new(root.path(), ports.take(), ports.take(), setup.durable);
+        let etcd = Etcd::new(root.path(), ports.take(), ports.take(), setup.durable, is_secure);
         Self { etcd, daemons: Mutex::default(), binaries: setup.binaries, ports: Mutex::new(vec![ports]), root }
     }
 
@@ -82,20 +86,39 @@ impl Cluster {
             file.write_all(b"MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=\n").unwrap();
         }
         let is_ready = |controller: &Daemon| {
-            http().get(controller.url() + "/readyz").send().is_ok_and(|answer| answer.status().is_success())
+            controller.http().get(controller.url() + "/readyz").send().is_ok_and(|answer| answer.status().is_success())
         };
-        self.launch(Role::Controller, &name, is_ready)
+        let launch = self
+            .launch(Role::Controller, &name, is_ready)
             .flag("--lease-ttl", "4s")
             .flag("--node-grace", "3s")
-            .flag("--secrets-key", key.display())
+            .flag("--secrets-key", key.display());
+        let credentials = [
+            ("--tls", "tls"),
+            ("--etcd-tls", "etcd"),
+            ("--signer", "signer"),
+            ("--agent-etcd-tls", "agent-etcd"),
+            ("--secrets-key", "secrets.key"),
+        ];
+        let credentials = credentials.into_iter().filter(|_| self.is_secure());
+        credentials
+            .fold(launch, |launch, (flag, name)| launch.flag(flag, self.pki().join("controller").join(name).display()))
     }
 
     /// An agent with 4 cores, 4Gi, 63 dynamic ports of its own, the process driver and a lease of 5 s.
+    /// On a secure cluster it joins first, unless its data folder has.
     pub fn new_agent(&self, name: &str) -> Launch<'_> {
-        let (url, key) = (self.etcd.url(), format!("nodeleases/{name}"));
-        let is_ready = move |_: &Daemon| etcd::entries(&url, &key).is_some_and(|found| found.contains_key(&key));
-        self.launch(Role::Agent, name, is_ready)
-            .flag("--name", name)
+        let (place, key) = (etcd::Place::of(&self.etcd), format!("nodeleases/{name}"));
+        let is_ready = move |_: &Daemon| etcd::entries(&place, &key).is_some_and(|found| found.contains_key(&key));
+        let launch = self.launch(Role::Agent, name, is_ready);
+        let launch = if self.is_secure() {
+            self.orchd(&format!("join --server {} --tls pki/enroller --name {name} --data-dir {name}", self.url()))
+                .ok();
+            launch.without_flag("--etcd")
+        } else {
+            launch.flag("--name", name)
+        };
+        launch
             .flag("--data-dir", self.dir().join(name).display())
             .flag("--drivers", "process")
             .flag("--lease-ttl", "5s")
@@ -106,9 +129,15 @@ impl Cluster {
 
     fn launch(&self, role: Role, name: &str, ready: impl Fn(&Daemon) -> bool + Send + Sync + 'static) -> Launch<'_> {
         let port = self.port();
-        let daemon = Arc::new(Daemon::new(role, name, self.binary("orchd"), port, self.dir(), Box::new(ready)));
+        let mut daemon = Daemon::new(role, name, self.binary("orchd"), port, self.dir(), Box::new(ready));
+        daemon.tls = self.is_secure().then(|| self.pki().join("admin"));
+        let daemon = Arc::new(daemon);
         self.daemons.lock().push(daemon.clone());
         Launch { cluster: self, daemon }.flag("--etcd", self.etcd.url()).flag("--listen", format!("127.0.0.1:{port}"))
+    }
+
+    fn is_secure(&self) -> bool {
+        self.etcd.tls.is_some()
     }
 
     /// The first agent that was given that name.
@@ -214,7 +243,12 @@ impl Cluster {
             let state = if daemon.is_running() { "running" } else { "not running" };
             eprintln!("--- {} ({state})\n{}", daemon.name, tail(&daemon.log()));
         }
-        let entries = self.etcd.can_answer().then(|| etcd::entries(&self.etcd.url(), "")).flatten().unwrap_or_default();
+        let entries = self
+            .etcd
+            .can_answer()
+            .then(|| etcd::entries(&etcd::Place::of(&self.etcd), ""))
+            .flatten()
+            .unwrap_or_default();
         eprintln!("--- {} keys", entries.len());
         for (key, mut value) in entries.into_iter().take(80) {
             if let Some(fields) = value.as_object_mut() {

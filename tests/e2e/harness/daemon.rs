@@ -20,6 +20,8 @@ pub struct Daemon {
     pub port: u16,
     pub data_dir: PathBuf,
     pub(super) role: Role,
+    /// With TLS: the folder with which the harness calls it.
+    pub(super) tls: Option<PathBuf>,
     program: PathBuf,
     is_ready: Probe,
     state: Mutex<State>,
@@ -43,11 +45,25 @@ struct State {
 
 impl Daemon {
     pub(super) fn new(role: Role, name: &str, program: PathBuf, port: u16, root: &Path, is_ready: Probe) -> Self {
-        Self { name: name.into(), port, data_dir: root.join(name), role, program, is_ready, state: Mutex::default() }
+        Self {
+            name: name.into(),
+            port,
+            data_dir: root.join(name),
+            role,
+            tls: None,
+            program,
+            is_ready,
+            state: Mutex::default(),
+        }
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}", self.port)
+        format!("{}://127.0.0.1:{}", if self.tls.is_some() { "https" } else { "http" }, self.port)
+    }
+
+    /// A client that can call it, as admin if it has TLS.
+    pub fn http(&self) -> reqwest::blocking::Client {
+        self.tls.as_deref().map_or_else(|| super::http().clone(), |folder| super::secure::https(folder, Some(folder)))
     }
 
     /// Sets a flag for the next start, in place of any of that name.

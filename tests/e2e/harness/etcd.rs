@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
-use etcd_client::{Client, GetOptions};
+use etcd_client::{Channel, Client, GetOptions};
+use hyper_util::rt::TokioIo;
 use orch::store::EtcdConfig;
 use serde_json::Value;
 
 use super::daemon::Role;
-use super::{Daemon, wait_some};
+use super::{Daemon, tls_config, wait_some};
 
 const PREFIX: &str = EtcdConfig::DEFAULT_PREFIX;
 
@@ -27,9 +29,17 @@ impl Deref for Etcd {
 }
 
 impl Etcd {
-    pub(super) fn new(root: &Path, port: u16, peer_port: u16, durable: bool) -> Self {
-        let answers = |etcd: &Daemon| read(&etcd.url(), "format", None).is_some();
-        let etcd = Daemon::new(Role::Etcd, "etcd", "etcd".into(), port, root, Box::new(answers));
+    pub(super) fn new(root: &Path, port: u16, peer_port: u16, durable: bool, is_secure: bool) -> Self {
+        let answers = |etcd: &Daemon| read(&Place::of(etcd), "format", None).is_some();
+        let mut etcd = Daemon::new(Role::Etcd, "etcd", "etcd".into(), port, root, Box::new(answers));
+        if is_secure {
+            etcd.tls = Some(root.join("pki/etcd-root"));
+            etcd.set_flag("--client-cert-auth", true);
+            for (flag, file) in [("--cert-file", "tls.crt"), ("--key-file", "tls.key"), ("--trusted-ca-file", "ca.crt")]
+            {
+                etcd.set_flag(flag, root.join("pki/etcd").join(file).display());
+            }
+        }
         let peer = format!("http://127.0.0.1:{peer_port}");
         etcd.set_flag("--data-dir", etcd.data_dir.display());
         etcd.set_flag("--listen-client-urls", etcd.url());
@@ -49,13 +59,13 @@ impl Etcd {
     /// The revision, which every write raises.
     #[track_caller]
     pub fn revision(&self) -> i64 {
-        wait_some("etcd to answer", || read(&self.url(), "format", None)).header().unwrap().revision()
+        wait_some("etcd to answer", || read(&Place::of(self), "format", None)).header().unwrap().revision()
     }
 
     /// The keys that start with `prefix`, and their values. One that is not JSON comes as a string.
     #[track_caller]
     pub fn entries(&self, prefix: &str) -> BTreeMap<String, Value> {
-        wait_some("etcd to answer", || entries(&self.url(), prefix))
+        wait_some("etcd to answer", || entries(&Place::of(self), prefix))
     }
 
     #[track_caller]
@@ -71,25 +81,60 @@ impl Etcd {
     #[track_caller]
     pub fn put(&self, key: &str, value: impl ToString) {
         let put = async |mut client: Client| client.put(format!("{PREFIX}{key}"), value.to_string(), None).await;
-        call(&self.url(), put).expect("etcd took no put");
+        call(&Place::of(self), put).expect("etcd took no put");
     }
 
     #[track_caller]
     pub fn delete(&self, key: &str) {
         let delete = async |mut client: Client| client.delete(format!("{PREFIX}{key}"), None).await;
-        call(&self.url(), delete).expect("etcd took no delete");
+        call(&Place::of(self), delete).expect("etcd took no delete");
     }
 
     /// An `etcdctl` command for this etcd, to give to `run` or `Background::start`. It takes whole keys.
     pub fn etcdctl(&self, args: &[&str]) -> Command {
+        self.etcdctl_as(self.tls.as_deref(), args)
+    }
+
+    /// The same with the credential in a TLS folder.
+    pub fn etcdctl_as(&self, folder: Option<&Path>, args: &[&str]) -> Command {
         let mut command = Command::new("etcdctl");
+        for (flag, file) in [("--cacert", "ca.crt"), ("--cert", "tls.crt"), ("--key", "tls.key")] {
+            command.args(folder.map(|folder| format!("{flag}={}", folder.join(file).display())));
+        }
         command.env("ETCDCTL_API", "3").arg("--endpoints").arg(self.url()).args(args);
         command
     }
 }
 
-pub(super) fn entries(url: &str, prefix: &str) -> Option<BTreeMap<String, Value>> {
-    let response = read(url, prefix, Some(GetOptions::new().with_prefix()))?;
+/// Where etcd is, and the TLS folder of its root user if it has TLS.
+pub(super) struct Place(u16, Option<PathBuf>);
+
+impl Place {
+    pub fn of(etcd: &Daemon) -> Self {
+        Self(etcd.port, etcd.tls.clone())
+    }
+
+    async fn connect(&self) -> Result<Client, etcd_client::Error> {
+        let (port, url) = (self.0, format!("http://127.0.0.1:{}", self.0));
+        let Some(folder) = &self.1 else { return Client::connect([url], None).await };
+        let mut config = tls_config(folder, Some(folder));
+        config.alpn_protocols = vec![b"h2".into()];
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+        let connect = tower::service_fn(move |_| {
+            let connector = connector.clone();
+            async move {
+                let stream = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+                stream.set_nodelay(true)?;
+                connector.connect("localhost".try_into().unwrap(), stream).await.map(TokioIo::new)
+            }
+        });
+        let channel = tonic::transport::Endpoint::from_shared(url).unwrap().connect_with_connector_lazy(connect);
+        Client::from_channel(Channel::Tonic(channel), None).await
+    }
+}
+
+pub(super) fn entries(place: &Place, prefix: &str) -> Option<BTreeMap<String, Value>> {
+    let response = read(place, prefix, Some(GetOptions::new().with_prefix()))?;
     let entry = |pair: &etcd_client::KeyValue| {
         let text = String::from_utf8_lossy(pair.value());
         let value = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
@@ -98,14 +143,14 @@ pub(super) fn entries(url: &str, prefix: &str) -> Option<BTreeMap<String, Value>
     Some(response.kvs().iter().map(entry).collect())
 }
 
-fn read(url: &str, key: &str, options: Option<GetOptions>) -> Option<etcd_client::GetResponse> {
-    call(url, async |client| {
+fn read(place: &Place, key: &str, options: Option<GetOptions>) -> Option<etcd_client::GetResponse> {
+    call(place, async |client| {
         client.kv_client().max_decoding_message_size(usize::MAX).get(format!("{PREFIX}{key}"), options).await
     })
 }
 
-fn call<T>(url: &str, request: impl AsyncFnOnce(Client) -> Result<T, etcd_client::Error>) -> Option<T> {
+fn call<T>(place: &Place, request: impl AsyncFnOnce(Client) -> Result<T, etcd_client::Error>) -> Option<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let answer = async { request(Client::connect([url], None).await?).await };
+    let answer = async { request(place.connect().await?).await };
     runtime.block_on(async { tokio::time::timeout(Duration::from_secs(15), answer).await.ok()?.ok() })
 }

@@ -31,7 +31,7 @@ impl Kubernetes {
         fs::create_dir(&dir).unwrap();
         run(Command::new("openssl").args(["genrsa", "-out", "accounts.key", "2048"]).current_dir(&dir), "").ok();
         fs::write(dir.join("tokens.csv"), format!("{token},tester,tester,system:masters\n")).unwrap();
-        let etcd = Etcd::new(&dir, cluster.port(), cluster.port(), false);
+        let etcd = Etcd::new(&dir, cluster.port(), cluster.port(), false, false);
         etcd.start();
         let mut kubernetes = Self { port, dir, server: None, etcd };
         kubernetes.write_kubeconfig("kubeconfig", &token);

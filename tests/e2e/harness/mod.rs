@@ -30,6 +30,7 @@ mod kubernetes;
 mod ports;
 mod processes;
 mod proxy;
+mod secure;
 mod wait;
 
 pub use api::{Reply, choose_cryptography, http, http_get, send};
@@ -43,6 +44,7 @@ pub use ports::Ports;
 pub use processes::{Process, is_alive, signal};
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
+pub use secure::tls_config;
 pub use wait::{DEADLINE, holds_for, wait_for, wait_some};
 
 /// A job with one group `main`, whose one task `main` runs `script` in `sh`. Its instances are healthy at once.

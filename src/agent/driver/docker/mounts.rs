@@ -24,7 +24,27 @@ pub(super) fn mounts(handle: &Handle, task: &Task, docker: &DockerConfig) -> Res
         all.retain(|other| other.target != mount.target);
         all.push(mount);
     }
+    let covers: Vec<_> = all.iter().flat_map(|mount| covers(mount, &handle.node.credentials)).collect();
+    all.retain(|mount| covers.iter().all(|cover| cover.target != mount.target));
+    all.extend(covers);
     Ok(all)
+}
+
+/// Empty folders to lay over those of `hidden` that a mount would show.
+fn covers(mount: &Mount, hidden: &[PathBuf]) -> Vec<Mount> {
+    let (Some(Kind::BIND), Some(source), Some(target)) = (&mount.typ, &mount.source, &mount.target) else {
+        return Vec::new();
+    };
+    let source = std::fs::canonicalize(source).unwrap_or_else(|_| source.into());
+    let cover = |inner: &Path| {
+        let target = if inner.as_os_str().is_empty() {
+            target.clone()
+        } else {
+            Path::new(target).join(inner).display().to_string()
+        };
+        Mount { typ: Some(Kind::TMPFS), target: Some(target), read_only: Some(true), ..Default::default() }
+    };
+    hidden.iter().filter_map(|folder| folder.strip_prefix(&source).ok()).map(cover).collect()
 }
 
 fn bind(source: &Path, target: &Path, read_only: bool) -> Mount {
@@ -82,4 +102,20 @@ fn make_like_parent(root: &Dir, path: &Path) -> io::Result<()> {
     let (parent, made) = (root.dir_metadata()?, root.open(path)?);
     made.set_permissions(parent.permissions())?;
     std::os::unix::fs::fchown(&made, Some(parent.uid()), Some(parent.gid()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bind_that_holds_the_credentials_gets_them_covered() {
+        let covered = |source: &str| -> Vec<_> {
+            let mount = bind(source.as_ref(), "/host".as_ref(), true);
+            covers(&mount, &["/no-such/orch/credentials".into()]).into_iter().filter_map(|it| it.target).collect()
+        };
+        assert_eq!(covered("/no-such"), ["/host/orch/credentials"]);
+        assert_eq!(covered("/no-such/orch/credentials"), ["/host"]);
+        assert!(covered("/no-such/orch/allocations").is_empty());
+    }
 }

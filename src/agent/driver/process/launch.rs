@@ -82,10 +82,11 @@ fn sandbox(handle: &Handle, task: &Task, volumes: Vec<Bind>) -> Result<Sandbox, 
     let own = [(dir.local(), "/local"), (dir.secrets(), "/secrets"), (handle.dir.shared(), "/alloc")];
     let own = own.map(|(source, destination)| Bind { source, destination: destination.into(), read_only: false });
     let secrets = data.secrets.path.canonicalize().ok().filter(|secrets| !secrets.starts_with(&data.root));
+    let credentials = handle.node.credentials.iter().filter(|folder| !folder.starts_with(&data.root));
     Ok(Sandbox {
         root,
         binds: own.into_iter().chain(volumes).collect(),
-        hidden: secrets.into_iter().chain([data.root.clone()]).collect(),
+        hidden: secrets.into_iter().chain([data.root.clone()]).chain(credentials.cloned()).collect(),
         scratch_bytes: task.resources.memory_limit().get(),
     })
 }
