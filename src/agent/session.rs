@@ -77,9 +77,10 @@ impl Follower<'_> {
                     biased;
                     events = changes.next() => {
                         let events = events?;
-                        // Wiping etcd deletes allocations too, and is no order to stop them.
-                        if events.iter().any(|event| event.value.is_none())
-                            && self.cluster().await?.1.as_ref() != Some(&cluster)
+                        // Wiping etcd deletes allocations too, and is no order to stop them. A restore, which
+                        // begins where there are none, writes them before the rest of their cluster.
+                        if (self.allocations.count() == 0 || events.iter().any(|event| event.value.is_none()))
+                            && !self.is_same_cluster(revision).await?
                         {
                             return Ok("etcd was emptied");
                         }
@@ -118,6 +119,12 @@ impl Follower<'_> {
     async fn cluster(&self) -> Result<(Revision, Option<String>), StoreError> {
         let (revision, [raw]) = self.etcd.read([format::KEY]).await?;
         Ok((revision, raw.as_ref().map(format::cluster_uid).transpose()?))
+    }
+
+    /// Not by its UID, which a restore brings back.
+    async fn is_same_cluster(&self, listed_at: Revision) -> Result<bool, StoreError> {
+        let (_, [raw]) = self.etcd.read([format::KEY]).await?;
+        Ok(raw.is_some_and(|raw| raw.revision <= listed_at))
     }
 
     /// False after a restore, or when the watch has silently missed something.

@@ -162,11 +162,13 @@ async fn preview_plain<R: Resource>(client: &Client, objects: &[R], style: Style
 async fn preview_job(
     client: &Client,
     job: &Job,
+    in_files: &[Namespace],
     new_namespaces: &[String],
     if_version: Option<u64>,
 ) -> Result<Preview> {
     let namespace = &job.metadata.namespace;
-    match client.preview(job, if_version).await {
+    let rules = in_files.iter().find(|it| it.metadata.name == *namespace).map(|it| it.spec);
+    match client.preview_under(rules, job, if_version).await {
         Err(error) if error.code() == Some(404) && new_namespaces.contains(namespace) => Ok(Preview {
             outcome: ApplyOutcome::Created,
             notes: vec![format!("there is no plan until namespace {namespace:?} exists")],
@@ -206,7 +208,9 @@ async fn preview_all(
     exit = exit.max(preview_plain(client, &objects.tokens, style).await?);
     exit = exit.max(preview_plain(client, &objects.secrets, style).await?);
     for job in &objects.jobs {
-        if let Some(preview) = exit.tolerate(preview_job(client, job, &checked.new_namespaces, if_version).await)? {
+        if let Some(preview) =
+            exit.tolerate(preview_job(client, job, &objects.namespaces, &checked.new_namespaces, if_version).await)?
+        {
             exit = exit.max(show(&reference(job), &preview, Fields::BuiltIn, style)?);
         }
     }

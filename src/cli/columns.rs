@@ -247,11 +247,13 @@ pub(super) fn node_state(node: &Node) -> String {
 }
 
 impl Columns for Namespace {
-    const HEADINGS: &'static str = "NAME AGE";
+    const HEADINGS: &'static str = "NAME ALLOWS CPU MEMORY ALLOCATIONS AGE";
     const WIDE_HEADINGS: &'static str = "LABELS";
 
     fn cells(&self) -> Vec<String> {
-        row![self.metadata.name, age(self.metadata.creation_timestamp), pairs(&self.metadata.labels)]
+        let (meta, allowed, [cpu, memory, allocations]) = (&self.metadata, self.spec.allow.names(), self.quota_cells());
+        let allowed = or_none((!allowed.is_empty()).then(|| allowed.join(",")));
+        row![meta.name, allowed, cpu, memory, allocations, age(meta.creation_timestamp), pairs(&meta.labels)]
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod apply;
 mod auth;
+mod backup;
 mod columns;
 mod config;
 mod connection;
@@ -111,6 +112,10 @@ enum Command {
     /// Ask who you are to the server, and what you may do
     #[command(subcommand)]
     Auth(auth::Auth),
+    /// Save a consistent copy of the cluster's state
+    Backup(backup::Backup),
+    /// Put a backup into an etcd that holds nothing of value
+    Restore(backup::Restore),
     /// Check the cluster's invariants
     Doctor,
     /// List the contexts, and choose among them
@@ -174,6 +179,8 @@ async fn run(Cli { connection, namespace, command }: Cli) -> Result<Exit> {
         Command::Config(config) => config.run(&connection),
         Command::Kubeconfig => kubeconfig::print(&session()?),
         Command::Gc => remove::collect_garbage(&session()?).await,
+        Command::Backup(backup) => backup.run(&session()?).await,
+        Command::Restore(restore) => restore.run().await,
         Command::Doctor => doctor::run(&session()?).await,
     }
 }

@@ -40,8 +40,28 @@ impl Client {
 
     /// Says what [`apply`](Self::apply) would do, and writes nothing.
     pub async fn preview(&self, job: &Job, if_version: Option<u64>) -> Result<Preview, Error> {
+        self.preview_under(None, job, if_version).await
+    }
+
+    /// The same, as if the job's namespace had those rules already.
+    pub(crate) async fn preview_under(
+        &self,
+        rules: Option<crate::model::NamespaceSpec>,
+        job: &Job,
+        if_version: Option<u64>,
+    ) -> Result<Preview, Error> {
         let url = self.job_url(namespace_of(job), &job.metadata.name, "preview")?;
-        self.call(self.http.post(url).query(&[("ifVersion", if_version)]).json(job)).await
+        let rules = rules.map(|rules| serde_json::json!(rules).to_string());
+        let request = self.http.post(url).query(&[("ifVersion", if_version)]).query(&[("namespaceSpec", rules)]);
+        self.call(request.json(job)).await
+    }
+
+    /// The bytes of a backup, unchecked.
+    pub(crate) async fn backup(
+        &self,
+    ) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes, Error>>, Error> {
+        let response = self.send(self.http.get(super::http::child(self.api_url()?, "backup")?)).await?;
+        Ok(self.endless_body(response, "healthz"))
     }
 
     /// Stops a job and keeps its history.

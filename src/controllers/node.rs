@@ -13,6 +13,8 @@ const MASS_LOSS_PACE: Duration = Duration::from_secs(30);
 /// Nodes that lost their leases within this long of each other vanished together.
 const MASS_LOSS_WINDOW: Duration = Duration::from_secs(60);
 const MASS_LOSS_LEAST_NODES: usize = 3;
+/// After a restore no node has a lease, and agents may have to be led to a new etcd first.
+const RESTORE_GRACE: Duration = Duration::from_secs(120);
 
 pub(crate) struct NodeLoop {
     pub grace: Duration,
@@ -145,6 +147,10 @@ impl NodeLoop {
             }
             // A new leader cannot know that etcd was reachable before its time, so the grace starts afresh.
             let mut due = record.status.grace_since.unwrap_or(since).max(context.leader_since) + self.grace;
+            // The time is from the clock of whoever restored it, which may be far ahead.
+            if let Some(restored_at) = cluster.restored_at {
+                due = due.max(restored_at.min(context.leader_since) + RESTORE_GRACE);
+            }
             if is_mass_loss {
                 due = last_given_up.map_or(due, |last| last.max(due)) + MASS_LOSS_PACE;
                 record.status.message =

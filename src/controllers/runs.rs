@@ -15,7 +15,7 @@ pub(crate) fn run_now(cluster: &Cluster, key: &ObjectKey, context: &Context) -> 
     let Some(periodic) = &parent.spec().periodic else {
         return Err(wrong_kind(parent, "periodic"));
     };
-    check_not_stopped(parent)?;
+    let allowed = check_may_launch(cluster, parent)?;
     if let Some(run) = periodic.no_overlap.then(|| unfinished_run(cluster, parent, context.now)).flatten() {
         let advice = format!("wait for it, or end it with `orchctl stop job {run}`");
         return Err(Status::conflict(format!("job {name} has noOverlap, and {run} has not finished: {advice}")).into());
@@ -28,7 +28,7 @@ pub(crate) fn run_now(cluster: &Cluster, key: &ObjectKey, context: &Context) -> 
     let edit = launching(parent, &run, parent.run_spec(Launch::default()), String::new(), context);
     let event = context.event(&parent.job.metadata, EventType::Normal, "Launched", format!("{} on request", run.name));
     // Every launch rewrites the ledger, so of two that each saw no other run, only one lands.
-    let change = edit.change.update(JobState::ledger_to_edit(Some(parent.state), parent.job)).put(event);
+    let change = edit.change.and(allowed).update(JobState::ledger_to_edit(Some(parent.state), parent.job)).put(event);
     Ok(Edit { change, ..edit })
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn dispatch(cluster: &Cluster, key: &ObjectKey, wish: &Dispatch, cont
     let Some(rules) = &parent.spec().parameterized else {
         return Err(wrong_kind(parent, "parameterized"));
     };
-    check_not_stopped(parent)?;
+    let allowed = check_may_launch(cluster, parent)?;
     let invalid = |mistakes| Box::new(Status::invalid("dispatch", &key.name, mistakes));
     if let mistakes @ [_, ..] = wish.mistakes(rules).as_slice() {
         return Err(invalid(mistakes.to_vec()));
@@ -70,7 +70,8 @@ pub(crate) fn dispatch(cluster: &Cluster, key: &ObjectKey, wish: &Dispatch, cont
     }
     // A run must be a job that could be applied, and what was added may have made it too large.
     JobSpec::decode(&serde_json::to_value(&spec).unwrap_or_default()).map_err(invalid)?;
-    Ok(launching(parent, &run, spec, content, context))
+    let edit = launching(parent, &run, spec, content, context);
+    Ok(Edit { change: edit.change.and(allowed), ..edit })
 }
 
 /// Creates a run, while its name is free and its parent is as it was read.
@@ -136,13 +137,13 @@ fn find<'a>(cluster: &'a Cluster, key: &ObjectKey) -> Result<Current<'a>, Box<St
     state.and_then(JobState::current).ok_or_else(|| Status::not_found("Job", &key.name).into())
 }
 
-fn check_not_stopped(parent: Current<'_>) -> Result<(), Box<Status>> {
+/// Gives the guard on the namespace that allows it.
+fn check_may_launch(cluster: &Cluster, parent: Current<'_>) -> Result<Change, Box<Status>> {
+    let ObjectMeta { namespace, name, .. } = &parent.job.metadata;
     if parent.spec().stopped {
-        return Err(
-            Status::conflict(format!("job {} is stopped: apply it to start it", parent.job.metadata.name)).into()
-        );
+        return Err(Status::conflict(format!("job {name} is stopped: apply it to start it")).into());
     }
-    Ok(())
+    cluster.admit(namespace, name, parent.spec())
 }
 
 fn wrong_kind(job: Current<'_>, wanted: &str) -> Box<Status> {

@@ -8,6 +8,8 @@ use crate::state::{Cluster, Context, ObjectKey, Observed, Record, Table};
 
 /// That of most jobs, so that it neither waits for them nor holds them up.
 const PRIORITY_OF_THE_DELETED: u8 = 50;
+/// Lets a burst of placements cost each blocked job one look.
+const NEW_REASON_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) struct SchedulerLoop;
 
@@ -42,7 +44,16 @@ impl Reconciler for SchedulerLoop {
             };
             cluster.blocked_jobs().iter().filter(may_go_on).for_each(|job| wake.now(job));
         }
+        // Using quota up can change why a job is blocked, just as freeing it can let the job go on.
+        if let Some(namespace) = &observed.quota_moved {
+            let delay = if observed.freed { Duration::ZERO } else { NEW_REASON_DELAY };
+            blocked_in(cluster, namespace).for_each(|job| wake.within(job, delay));
+        }
         match observed.table {
+            Table::Namespace => {
+                let changed = observed.new.as_ref().or(observed.old.as_ref());
+                changed.iter().flat_map(|it| blocked_in(cluster, &it.metadata().name)).for_each(|job| wake.now(job));
+            }
             Table::SchedulerConfig => cluster.blocked_jobs().iter().for_each(|job| wake.now(job)),
             Table::Job | Table::JobVersion => wake_preemptors(cluster, observed, wake),
             _ => {}
@@ -57,6 +68,10 @@ impl Reconciler for SchedulerLoop {
         let Plan { changes, again_at } = plan(cluster, job, context);
         Ok(Decision { changes, again_at, ..Decision::default() })
     }
+}
+
+fn blocked_in<'a>(cluster: &'a Cluster, namespace: &'a str) -> impl Iterator<Item = &'a ObjectKey> {
+    cluster.blocked_jobs().range(ObjectKey::new(namespace, "")..).take_while(move |job| job.namespace == namespace)
 }
 
 fn spec_of<'a>(cluster: &'a Cluster, job: &ObjectKey) -> Option<&'a JobSpec> {

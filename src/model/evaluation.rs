@@ -95,11 +95,22 @@ pub struct Unplaced {
     /// How many nodes each constraint or resource ruled out. A node counts once, for its first.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ruled_out: BTreeMap<String, u32>,
+    /// Why the namespace holds some or all of them back: its quota, or what it does not allow.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub refusal: String,
 }
 
 impl Unplaced {
-    /// What ruled out how many nodes, for people.
+    /// What the namespace refused, and what ruled out how many nodes, for people.
     pub fn reasons(&self) -> String {
+        match self.refusal.as_str() {
+            "" => self.node_reasons(),
+            refusal if self.ruled_out.is_empty() => refusal.into(),
+            refusal => format!("{refusal}; {}", self.node_reasons()),
+        }
+    }
+
+    fn node_reasons(&self) -> String {
         let noun = match self.nodes {
             0 => return "the cluster has no nodes".into(),
             1 => "node",

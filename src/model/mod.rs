@@ -17,6 +17,7 @@ mod job;
 mod meta;
 mod namespace;
 mod node;
+mod policy;
 mod preview;
 mod request;
 mod role;

@@ -71,7 +71,15 @@ resource! {
     /// The version of the key layout. `metadata.uid` is the cluster's.
     pub(crate) struct Format("format", namespaced: false) {
         version: u32,
+        /// When the cluster was last restored from a backup.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        restored_at: Option<Timestamp>,
     }
+}
+
+resource! {
+    /// Stands in for the format while a backup is being restored. `metadata.uid` is that of the attempt.
+    pub(crate) struct Restore("restore", namespaced: false) {}
 }
 
 resource! {

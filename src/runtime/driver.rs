@@ -29,10 +29,12 @@ pub(super) async fn run(
     mirror: Arc<Mirror>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), StoreError> {
-    let Runtime { etcd: config, leader_key, lease_ttl: ttl, effect_timeout, address, reconcilers } = runtime;
+    let Runtime { etcd: config, leader_key, lease_ttl: ttl, effect_timeout, address, founding_rules, reconcilers } =
+        runtime;
     let serves_api = address.is_some();
     let kinds = reconcilers.iter().map(|reconciler| reconciler.kinds()).reduce(Kinds::union).filter(|_| !serves_api);
-    let interest = Interest { leader_key: leader_key.clone(), chosen: kinds.and_then(Kinds::into_keys) };
+    let interest =
+        Interest { leader_key: leader_key.clone(), chosen: kinds.and_then(Kinds::into_keys), founding_rules };
     let id = uuid::Uuid::new_v4().to_string();
     let stop = CancellationToken::new();
     let _stop_if_dropped = stop.clone().drop_guard();

@@ -250,9 +250,9 @@ impl Engine {
 
     fn release(&mut self, cluster: &mut Cluster, released: Released, now: Timestamp) {
         released.claims.iter().for_each(|claim| cluster.count_claim(claim, false));
-        let nodes: BTreeSet<&str> = released.claims.iter().map(|claim| claim.node.as_str()).collect();
-        for node in nodes {
-            self.observe(cluster, &Observed::released(node), now);
+        let places = released.claims.iter().map(|claim| (&*claim.node, claim.quota.as_ref().map(|(name, _)| &**name)));
+        for (node, quota_of) in places.collect::<BTreeSet<_>>() {
+            self.observe(cluster, &Observed::released(node, quota_of), now);
         }
         for key in released.subjects {
             if self.unanswered.contains(&key) {

@@ -67,7 +67,7 @@ pub(crate) use membership::CONTROLLERS_PREFIX;
 pub use queue::Wake;
 pub use reconciler::{Decision, Failure, Outcome, Reconciler};
 
-use crate::model::check_node_name;
+use crate::model::{NamespaceSpec, check_node_name};
 use crate::store::{Etcd, EtcdConfig, Mirror, StoreError, election};
 
 /// A set of reconcilers that share one mirror and one leader election.
@@ -78,6 +78,8 @@ pub struct Runtime {
     effect_timeout: Duration,
     /// For a controller, the URL of its API.
     address: Option<String>,
+    /// For a controller, the rules that it gives a new cluster's `default`.
+    founding_rules: Option<NamespaceSpec>,
     reconcilers: Vec<Arc<dyn Reconciler>>,
 }
 
@@ -91,12 +93,17 @@ impl Runtime {
             lease_ttl: Duration::from_secs(5),
             effect_timeout: Duration::from_secs(30),
             address: None,
+            founding_rules: None,
             reconcilers: Vec::new(),
         }
     }
 
     pub(crate) fn for_controller(etcd: EtcdConfig, address: String) -> Self {
         Self { leader_key: election::KEY.into(), address: Some(address), ..Self::new(etcd, "") }
+    }
+
+    pub(crate) fn founding(self, rules: NamespaceSpec) -> Self {
+        Self { founding_rules: Some(rules), ..self }
     }
 
     /// Adds a reconciler, with a queue of its own.

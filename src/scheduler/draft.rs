@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::budget::Budget;
 use super::placer::{Preemptible, Taken};
 use crate::model::{
     Action, Allocation, AllocationSpec, Cause, Desired, Ledger, LedgerEntry, PlanCounts, Reason, Request, Stop,
@@ -49,13 +50,14 @@ pub(super) struct Draft<'a> {
     abandoned: Option<(Vec<Change>, Ledger)>,
     again_at: Option<Timestamp>,
     pub taken: Taken<'a>,
+    pub budget: Budget<'a>,
     /// By group, step and reason: how many, and the first one's message.
     pub tally: BTreeMap<(&'a str, Step, Reason), (u32, String)>,
     pub unplaced: BTreeMap<String, Unplaced>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(cluster: &'a Cluster, job: &'a JobState, context: &'a Context) -> Self {
+    pub fn new(cluster: &'a Cluster, namespace: &str, job: &'a JobState, context: &'a Context) -> Self {
         let stops = job.requests.values().filter(|request| request.spec.action == Action::StopAllocation);
         Self {
             cluster,
@@ -68,6 +70,7 @@ impl<'a> Draft<'a> {
             abandoned: None,
             again_at: None,
             taken: Taken::default(),
+            budget: Budget::new(cluster, namespace),
             tally: BTreeMap::new(),
             unplaced: BTreeMap::new(),
         }

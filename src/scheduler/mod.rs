@@ -3,6 +3,7 @@
 //! A plan takes at most one step in each slot. Whatever else is due follows once that step is in
 //! the mirror, because the job is then looked at again.
 
+mod budget;
 mod canary;
 pub(crate) mod dependencies;
 mod draft;
@@ -52,7 +53,7 @@ pub(crate) fn plan(cluster: &Cluster, key: &ObjectKey, context: &Context) -> Pla
     let planned = if held.is_some() { fallback.as_ref().and_then(|old| old.job(state)) } else { state.current() };
     let slots = planned.map(Slots::of).unwrap_or_default();
     let views = planned.map(|job| GroupView::all(cluster, job, &slots)).unwrap_or_default();
-    let mut draft = Draft::new(cluster, state, context);
+    let mut draft = Draft::new(cluster, &key.namespace, state, context);
     let mut shared = state.unchanged(key);
     settle_leftovers(&mut draft, cluster, state);
 
@@ -72,6 +73,7 @@ pub(crate) fn plan(cluster: &Cluster, key: &ObjectKey, context: &Context) -> Pla
     if let Some(job) = state.current() {
         outcome::record(&mut draft, job, context);
     }
+    let shared = shared.and(draft.budget.guard());
     let (steps, again_at) = draft.finish();
     Plan { changes: Change::bundle(&shared, steps), again_at }
 }

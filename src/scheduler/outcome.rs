@@ -80,7 +80,7 @@ fn says_the_same(one: &BTreeMap<String, Unplaced>, other: &BTreeMap<String, Unpl
     fn gist(all: &BTreeMap<String, Unplaced>) -> impl Iterator<Item = impl PartialEq> {
         all.iter().map(|(group, why)| {
             let lasting: Vec<_> = why.ruled_out.iter().filter(|(text, _)| !Obstacle::describes_load(text)).collect();
-            (group, why.count, why.nodes, lasting)
+            (group, why.count, why.nodes, lasting, &why.refusal)
         })
     }
     gist(one).eq(gist(other))

@@ -6,7 +6,7 @@ use super::placer::Preemptible;
 use super::plan;
 use crate::model::{
     AllocationPhase, AllocationReport, AllocationStatus, ApplyOutcome, Deployment, Duration, EvaluationPhase, Health,
-    Impact, JobSpec, JobVersion, ObjectMeta, Preview, Revision, diff, diff_metadata,
+    Impact, JobSpec, JobVersion, Namespace, ObjectMeta, Preview, QuotaUse, Revision, diff, diff_metadata,
 };
 use crate::state::edit::{Edit, Head};
 use crate::state::{
@@ -39,6 +39,13 @@ impl Rehearsal {
             self.victims.extend([Record::from(job.job), Record::from(job.version)]);
             self.victims.extend(running.map(|alloc| Record::from(&alloc.object)));
         }
+        self
+    }
+
+    /// Plans as if the job's namespace were that one.
+    pub fn in_namespace(mut self, namespace: Namespace) -> Self {
+        let record = Record::from(namespace);
+        self.cluster.apply(record.key(), Stored::Value(record));
         self
     }
 
@@ -105,7 +112,8 @@ impl Rehearsal {
             if let Record::Allocation(allocation) = record {
                 let spec = &allocation.spec;
                 let (node, exclusives) = (spec.node_name.clone(), spec.exclusives().collect());
-                self.cluster.count_claim(&Claim { node, resources: spec.resources, exclusives }, false);
+                self.cluster.count_claim(&Claim { node, resources: spec.resources, exclusives, quota: None }, false);
+                self.cluster.discount(&allocation.metadata.namespace, QuotaUse::of(spec.resources));
             }
         }
     }

@@ -9,10 +9,10 @@ use etcd_client::Compare;
 use super::error::{ApiError, ApiResult};
 use super::target::Target;
 use super::write::{self, Plan, Written};
-use super::{Api, access, read};
+use super::{Api, access, policy, read};
 use crate::model::{
-    DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Preview, Resize, Schedule, Status, StoredJob, Undo,
-    VersionCause,
+    DeploymentPhase, FieldError, Job, JobRef, JobSpec, JobVersion, Namespace, ObjectMeta, Preview, Resize, Schedule,
+    Status, StoredJob, Undo, VersionCause,
 };
 use crate::scheduler::{self, dependencies};
 use crate::state::edit::{self, Edit, Head};
@@ -69,8 +69,12 @@ async fn plan_edit(
     edit: Edit,
 ) -> ApiResult<Plan> {
     let guards = guards_against_cycles(api, target, head, &edit).await?;
+    let allowed = match policy::to_admit(head, &edit) {
+        Some(spec) => policy::admit(api, target, &spec).await?,
+        None => Change::default(),
+    };
     let view = found.map_or_else(|| View::Job(Arc::clone(&edit.job), None), |found| found.with(&(&edit.job).into()));
-    Ok(Plan { guards, ..Plan::new(view, edit.change) })
+    Ok(Plan { guards, ..Plan::new(view, edit.change.and(allowed)) })
 }
 
 /// The edit's spec, if it depends on a job that the one before did not. Only that can close a cycle.
@@ -136,11 +140,19 @@ pub(super) async fn preview(State(api): State<Arc<Api>>, target: Target, written
     let rehearse = move || {
         let (cluster, key) = (api.mirror.cluster.read(), ObjectKey::new(&target.namespace, &target.name));
         let stored = cluster.job(&key).and_then(|state| state.job.as_ref()).map(|job| &job.metadata);
+        let supposed =
+            written.supposed_rules()?.map(|rules| Namespace::new(ObjectMeta::named("", &key.namespace), rules, None));
         let (job, spec, if_version) = write::decode_job(&target, written, stored)?;
         let rehearsal = scheduler::preview(&cluster, key.clone()).with_victims(&cluster, &spec);
+        let rehearsal = supposed.iter().cloned().fold(rehearsal, |rehearsal, it| rehearsal.in_namespace(it));
         let (head, context) = (rehearsal.head(), Api::context());
         check_version(&target, if_version, head.as_ref())?;
         let mut edit = edit::apply(head.as_ref(), &job, spec, &context)?;
+        match (policy::to_admit(head.as_ref(), &edit), supposed) {
+            (Some(spec), Some(namespace)) => namespace.admit(&key.name, &spec)?,
+            (Some(spec), None) => drop(cluster.admit(&key.namespace, &key.name, &spec)?),
+            (None, _) => {}
+        }
         if let Some(spec) = gains_a_dependency(head.as_ref(), &edit) {
             refuse_cycle(&cluster, &target, spec)?;
         }

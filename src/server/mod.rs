@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod backup;
 pub(crate) mod connection;
 mod discovery;
 mod enrol;
@@ -16,6 +17,7 @@ mod launch;
 pub(crate) mod loopback;
 mod operations;
 mod options;
+mod policy;
 mod read;
 mod routes;
 mod secrets;
@@ -105,6 +107,7 @@ pub(crate) async fn run(
         disabled_loops: options.disabled_loops.clone(),
         shutdown: shutdown.clone(),
     };
+    let founding_rules = policy::founding_rules(api.tls.is_some());
     let api = Arc::new(api);
     let fed = Arc::clone(&api);
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
@@ -117,6 +120,7 @@ pub(crate) async fn run(
     tracing::info!("serving the API at {address}");
 
     let runtime = Runtime::for_controller(config, address).lease_ttl(options.lease_ttl.into());
+    let runtime = runtime.founding(founding_rules);
     with_loops(runtime, &options).run_on(etcd, mirror, shutdown.cancelled()).await?;
     if tokio::time::timeout(DRAIN_TIME, server).await.is_err() {
         tracing::warn!("closing connections that are still open");

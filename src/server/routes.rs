@@ -8,7 +8,9 @@ use axum::routing::{any, get};
 use axum::{Router, middleware};
 
 use super::error::ApiError;
-use super::{Api, ListenOptions, access, agents, discovery, enrol, health, kubernetes, loopback, operations, write};
+use super::{
+    Api, ListenOptions, access, agents, backup, discovery, enrol, health, kubernetes, loopback, operations, write,
+};
 
 pub(super) const OWN: &str = "/apis/orch.io/v1";
 pub(super) const KINDS: &str = "/apis/{group}/{version}/{*path}";
@@ -16,6 +18,7 @@ pub(super) const KINDS: &str = "/apis/{group}/{version}/{*path}";
 fn routes() -> Router<Arc<Api>> {
     let own = Router::new()
         .route("/diagnosis", get(health::diagnosis))
+        .route("/backup", get(backup::serve))
         .merge(access::routes())
         .merge(agents::routes())
         .merge(discovery::routes());

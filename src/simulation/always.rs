@@ -7,6 +7,7 @@ use super::discovery::check_ready_instances;
 use super::history::History;
 use super::launches::Launches;
 use super::placeable::{check_placement, check_preemption};
+use super::quota::{Amounts, check_quota};
 use super::turns::Turns;
 use super::world::Author;
 use super::{ensure, violated};
@@ -27,6 +28,7 @@ pub(super) struct Witness {
     pub completed: BTreeMap<SlotName, Arc<JobVersion>>,
     launches: Launches,
     turns: Turns,
+    quota_used: Amounts,
 }
 
 pub(super) fn slot_name(job: Current<'_>, alloc: &Alloc) -> SlotName {
@@ -50,6 +52,7 @@ impl Witness {
             violated(&finding.invariant, finding.message);
         }
         check_ready_instances(cluster);
+        check_quota(cluster, &mut self.quota_used, history);
         self.turns.forget_the_finished(cluster);
         for observed in commit {
             if matches!(observed.table, Table::Allocation | Table::Report) {

@@ -18,6 +18,8 @@ const SOUND: [&str; 3] = ["red", "green", "blue"];
 /// What a run has beyond plain jobs. Each makes the other events rarer, so most runs leave some out.
 #[derive(Clone, Copy)]
 pub(super) struct Themes {
+    /// The namespace has a quota, which changes.
+    pub quota: bool,
     /// Priorities, pools, limits, preferences, cores and devices.
     pub placement: bool,
     /// Schedules, dispatches and dependencies.

@@ -10,6 +10,7 @@ mod history;
 mod launches;
 mod operator;
 mod placeable;
+mod quota;
 mod rehearsal;
 mod replica;
 mod settled;

@@ -47,6 +47,7 @@ impl World {
             }
             80 => self.configure(),
             81..87 if self.blueprints[job].is_parent() => self.launch(job),
+            87..91 if self.themes.quota => self.set_quota(),
             _ => self.tick(),
         }
     }

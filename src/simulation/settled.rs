@@ -7,7 +7,7 @@ use super::history::describe;
 use super::placeable::Shape;
 use super::turns::check_wishes;
 use super::world::{MOMENT, World};
-use super::{ensure, violated};
+use super::{ensure, quota, violated};
 use crate::model::{
     Action, AllocationPhase, DeploymentPhase, DrainPhase, Duration, EvaluationPhase, Group, JobPhase, JobType,
     RequestSpec, Role, SchedulerConfig,
@@ -202,6 +202,9 @@ impl World {
             shapes.iter().all(|shape| shape.fits(cluster, job, node) && shape.keeps_limits(cluster, &all, index, name))
         };
 
+        if !shapes.iter().all(|shape| quota::has_quota_for(cluster, shape.group.resources())) {
+            return;
+        }
         let is_over =
             job_type == JobType::Sysbatch && job.status().is_some_and(|status| status.phase == JobPhase::Dead);
         let placeable: Vec<(u32, Option<&String>)> = match job_type.runs_on_every_node() {
@@ -237,7 +240,9 @@ impl World {
 
     pub(super) fn purge_everything(&mut self) {
         (0..self.blueprints.len()).for_each(|job| self.purge(job));
-        self.send(Change::default().delete(Key::new(Table::SchedulerConfig, &[SchedulerConfig::NAME])));
+        self.send(
+            Change::default().delete(Key::new(Table::SchedulerConfig, &[SchedulerConfig::NAME])).delete(quota::key()),
+        );
         self.come_to_rest();
         for index in 0..self.agents.len() {
             self.agents[index].is_reachable = false;

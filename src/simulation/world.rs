@@ -66,7 +66,7 @@ impl World {
             Arc::new(PeriodicLoop),
             Arc::new(RestartTurnLoop),
         ];
-        let themes = Themes { placement: rng.bool(), launches: rng.u8(..3) == 0 };
+        let themes = Themes { quota: seed % 4 == 3, placement: rng.bool(), launches: rng.u8(..3) == 0 };
         let agents = (0..rng.usize(3..=5)).map(|number| Agent::new(number, themes, &mut rng)).collect();
         let may_be_large = limit.is_none() && rng.u8(..64) == 0;
         let mut blueprints: Vec<Blueprint> = Vec::new();
@@ -93,6 +93,9 @@ impl World {
 
     pub fn run(&mut self) {
         self.configure();
+        if self.themes.quota {
+            self.set_quota();
+        }
         self.come_to_rest();
         for _ in 0..STEPS {
             self.take_step();

@@ -1,7 +1,7 @@
 //! What a loop asks to have written.
 
 use super::{Key, Record};
-use crate::model::{Exclusive, Resources, Revision};
+use crate::model::{Exclusive, QuotaUse, Resources, Revision};
 
 /// Writes that land together, and only if nothing they were decided on has changed.
 ///
@@ -35,6 +35,8 @@ pub(crate) struct Claim {
     pub node: String,
     pub resources: Resources,
     pub exclusives: Vec<Exclusive>,
+    /// The same of a namespace's quota, if it has one.
+    pub quota: Option<(String, QuotaUse)>,
 }
 
 #[cfg(test)]

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::events::Subjects;
+use super::namespaces::Namespaces;
 use super::owners::Dependents;
 use super::relations::Relations;
 use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Relation, Table};
 use crate::model::{
     Action, Allocation, Definition, EvaluationPhase, Job, Node, Request, Resource, Revision, SchedulerConfig,
-    SchedulerSettings,
+    SchedulerSettings, Timestamp,
 };
 
 /// What a reconciler is asked to look at: a namespaced object, a node, or the cluster as a whole.
@@ -68,6 +69,8 @@ pub struct Observed {
     pub(crate) node: Option<String>,
     /// Whether `node` has more room than before.
     pub(crate) freed: bool,
+    /// The namespace that has more or less of its quota left than before.
+    pub(crate) quota_moved: Option<String>,
     /// Whether a damaged value was mended or deleted, which can unfreeze anything.
     pub(crate) mended: bool,
     /// Whether the new value cannot be read, so that `new` is the last good one.
@@ -86,7 +89,7 @@ impl Observed {
     }
 
     /// Room that a change had claimed is no longer held for it.
-    pub(crate) fn released(node: &str) -> Self {
+    pub(crate) fn released(node: &str, quota_of: Option<&str>) -> Self {
         Self {
             table: Table::Allocation,
             old: None,
@@ -95,6 +98,7 @@ impl Observed {
             job: None,
             node: Some(node.into()),
             freed: true,
+            quota_moved: quota_of.map(Into::into),
             mended: false,
             damaged: false,
         }
@@ -113,6 +117,9 @@ pub struct Cluster {
     blocked_jobs: BTreeSet<ObjectKey>,
     system_jobs: BTreeSet<ObjectKey>,
     relations: Relations,
+    pub(super) namespaces: Namespaces,
+    /// When it was last restored from a backup.
+    pub(crate) restored_at: Option<Timestamp>,
     pub(super) dependents: Dependents,
     pub(super) subjects: Subjects,
     /// By the name of their object.
@@ -251,11 +258,21 @@ impl Cluster {
         };
         let (job, node) = owners(&key, new.as_ref().or(old.as_ref()), other_half.as_ref());
         let damaged = damage.is_some();
-        let mut observed =
-            Observed { table: key.table, old, new, other_half, job, node, freed: false, mended, damaged };
+        let mut observed = Observed {
+            table: key.table,
+            old,
+            new,
+            other_half,
+            job,
+            node,
+            freed: false,
+            quota_moved: None,
+            mended,
+            damaged,
+        };
 
         if matches!(key.table, Table::Allocation | Table::Report) {
-            observed.freed = self.index_allocation(&key, &observed);
+            self.index_allocation(&key, &mut observed);
         } else {
             observed.old.iter().for_each(|old| self.index(&key, old, false));
             observed.new.iter().for_each(|new| self.index(&key, new, true));
@@ -275,12 +292,15 @@ impl Cluster {
     /// Holds, or stops holding, room for a change that the mirror does not show yet.
     pub(crate) fn count_claim(&mut self, claim: &Claim, add: bool) {
         self.node_entry(&claim.node).count_claim(claim, add);
+        if let Some((namespace, amount)) = &claim.quota {
+            self.namespaces.count_claim(namespace, *amount, add);
+        }
         if !add {
             self.drop_node_if_empty(&claim.node);
         }
     }
 
-    /// A copy with one job, on which to try things. Its nodes are as full as the real ones.
+    /// A copy with one job, on which to try things. Its nodes and its namespace are as full as the real ones.
     pub(crate) fn scratch_copy(&self, job: &ObjectKey) -> Self {
         let mut copy = Self { revision: self.revision, ..Self::default() };
         let settings = self.scan(Table::SchedulerConfig, "").map(|(_, record)| record.clone());
@@ -290,6 +310,7 @@ impl Cluster {
         for (name, node) in &self.nodes {
             copy.node_entry(name).imitate(node);
         }
+        copy.namespaces.imitate(&self.namespaces, &job.namespace);
         copy
     }
 
@@ -336,6 +357,7 @@ impl Cluster {
                 }
             }
             (None, None) => match record {
+                Record::Namespace(value) => self.namespaces.set(&name, add.then(|| Arc::clone(value))),
                 Record::Request(value) => set(&mut self.cluster_requests, key.clone(), value, add),
                 Record::Custom(value) if value.is_definition() => match add.then(|| Definition::read(value)) {
                     Some(Ok(definition)) => drop(self.definitions.insert(name, Arc::new(definition))),
@@ -347,8 +369,8 @@ impl Cluster {
         }
     }
 
-    /// Says whether the node has more room now.
-    fn index_allocation(&mut self, key: &Key, observed: &Observed) -> bool {
+    /// Also notes in `observed` what has become of the node's room and the namespace's quota.
+    fn index_allocation(&mut self, key: &Key, observed: &mut Observed) {
         let before = Alloc::from_halves(observed.old.as_ref(), observed.other_half.as_ref());
         let after = Alloc::from_halves(observed.new.as_ref(), observed.other_half.as_ref());
         let node = self.nodes.entry(key.part(0).to_owned()).or_default();
@@ -367,7 +389,9 @@ impl Cluster {
         } else if !node.stray_reports.is_empty() {
             node.stray_reports.remove(&key.sibling(Table::Report));
         }
-        before.is_some_and(|alloc| alloc.should_run()) && !after.is_some_and(|alloc| alloc.should_run())
+        observed.quota_moved = self.namespaces.count(before.as_ref(), after.as_ref());
+        observed.freed =
+            before.is_some_and(|alloc| alloc.should_run()) && !after.is_some_and(|alloc| alloc.should_run());
     }
 
     fn mark_damage(&mut self, key: &Key, last_good: Option<&Record>, add: bool) {

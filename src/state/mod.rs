@@ -10,6 +10,7 @@ mod dependencies;
 pub(crate) mod edit;
 mod events;
 mod job;
+mod namespaces;
 mod node;
 mod owners;
 mod record;

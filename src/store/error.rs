@@ -24,6 +24,9 @@ pub enum StoreError {
     /// etcd understood the call and declined it. Nothing was written.
     #[error("etcd refused the request: {0}")]
     Refused(String),
+    /// etcd holds a part of a backup, on which nothing may act.
+    #[error("a backup is being restored; if that was interrupted, run `orchctl restore` again")]
+    Restoring,
     /// The settings, or what etcd holds, cannot work with this program.
     #[error("{0}")]
     Unusable(String),

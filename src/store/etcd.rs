@@ -173,22 +173,33 @@ impl Etcd {
         at: Revision,
         mut visit: impl FnMut(Vec<Raw>),
     ) -> Result<(), StoreError> {
-        let options = GetOptions::new().with_range(self.full_key(end)).with_revision(at.0).with_limit(PAGE_KEYS);
-        let mut from = self.full_key(first).into_bytes();
-        loop {
-            let page = self.call_any(BULK_TIMEOUT, |mut kv| {
-                let (from, options) = (from.clone(), options.clone());
-                async move { kv.get(from, Some(options)).await }
-            });
-            let mut page = page.await?;
-            let pairs = page.take_kvs();
-            let next = pairs.last().filter(|_| page.more()).map(|last| [last.key(), b"\0"].concat());
-            visit(pairs.into_iter().map(|pair| self.raw(pair)).collect());
-            match next {
-                Some(next) => from = next,
-                None => return Ok(()),
-            }
+        let mut next = Some(first.as_bytes().to_vec());
+        while let Some(from) = next {
+            let page;
+            (page, next) = self.page(&from, end, at).await?;
+            visit(page);
         }
+        Ok(())
+    }
+
+    /// One step of [`Etcd::scan`]: some keys, and where to go on from if there are more.
+    pub(super) async fn page(
+        &self,
+        from: &[u8],
+        end: &str,
+        at: Revision,
+    ) -> Result<(Vec<Raw>, Option<Vec<u8>>), StoreError> {
+        let options = GetOptions::new().with_range(self.full_key(end)).with_revision(at.0).with_limit(PAGE_KEYS);
+        let from = [self.0.prefix.as_bytes(), from].concat();
+        let page = self.call_any(BULK_TIMEOUT, |mut kv| {
+            let (from, options) = (from.clone(), options.clone());
+            async move { kv.get(from, Some(options)).await }
+        });
+        let mut page = page.await?;
+        let pairs = page.take_kvs();
+        let last = pairs.last().filter(|_| page.more()).and_then(|last| last.key().get(self.0.prefix.len()..));
+        let next = last.map(|last| [last, b"\0"].concat());
+        Ok((pairs.into_iter().map(|pair| self.raw(pair)).collect(), next))
     }
 
     /// Discards history before `revision`. That somebody else already has is no error.

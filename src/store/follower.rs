@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::sync::mpsc::Sender;
 
 use super::etcd::after_prefix;
-use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, election, format};
-use crate::model::{Leader, Revision};
+use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, format};
+use crate::model::{Leader, NamespaceSpec, Revision};
 use crate::state::{Cluster, Key, Stored, Table};
 
 /// How often to check that the watch is still telling the truth.
@@ -23,6 +23,8 @@ pub(crate) struct Interest {
     pub leader_key: String,
     /// Prefixes, which end in a slash, and whole keys, in order. `None` is every table.
     pub chosen: Option<Arc<[String]>>,
+    /// Those of `default`, if this process may start a cluster in an etcd that has none.
+    pub founding_rules: Option<NamespaceSpec>,
 }
 
 impl Interest {
@@ -78,17 +80,19 @@ async fn list_and_watch(
     backoff: &mut Backoff,
 ) -> Result<(), StoreError> {
     let leader_key = interest.leader_key.as_str();
-    let (listed_at, uid, leader) = loop {
-        match etcd.read([format::KEY, leader_key]).await? {
-            (revision, [Some(format), leader]) => break (revision, format::cluster_uid(&format)?, leader),
-            (_, [None, _]) if leader_key == election::KEY => format::initialise(etcd).await?,
-            (_, [None, _]) => {
+    let (listed_at, stored, leader) = loop {
+        match (etcd.read([format::RESTORE_KEY, format::KEY, leader_key]).await?, interest.founding_rules) {
+            ((_, [Some(_), ..]), _) => return Err(StoreError::Restoring),
+            ((revision, [_, Some(stored), leader]), _) => break (revision, format::decode(&stored.value)?, leader),
+            (_, Some(rules)) => format::initialise(etcd, rules).await?,
+            (_, None) => {
                 let why = format!("no controller has made a cluster under {} yet", etcd.full_key(""));
                 return Err(StoreError::unavailable(etcd.endpoints(), why));
             }
         }
     };
-    let cluster = list(etcd, interest, listed_at).await?;
+    let (mut cluster, uid) = (list(etcd, interest, listed_at).await?, stored.metadata.uid);
+    cluster.restored_at = stored.restored_at;
     let mut watch = etcd.watch_from(interest.first_watched(), listed_at).await?;
     if updates.send(Following::Listed(Box::new(cluster), leader.map(|raw| decode_leader(&raw.value)))).await.is_err() {
         return Ok(());
@@ -99,6 +103,9 @@ async fn list_and_watch(
     let forward = async {
         loop {
             let events = watch.next().await?;
+            if events.iter().any(|event| event.key == format::RESTORE_KEY) {
+                return Err(StoreError::Restoring);
+            }
             progress.send_replace(events.last().map_or(listed_at, |event| event.revision));
             let decoded = events.into_iter().map(|event| (event.revision, decode(event, interest))).collect();
             if updates.send(Following::Changed(decoded)).await.is_err() {
@@ -197,6 +204,7 @@ mod tests {
         let interest = |chosen: &[&str]| Interest {
             leader_key: "leaders/x".into(),
             chosen: Some(chosen.iter().map(ToString::to_string).collect()),
+            founding_rules: None,
         };
         let custom = interest(&["custom/a/B/_/c", "jobs/"]);
         assert_eq!(custom.first_watched(), "custom/a/B/_/c");

@@ -1,5 +1,6 @@
 //! Everything that talks to etcd.
 
+pub(crate) mod backup;
 mod channel;
 pub(crate) mod clock;
 pub(crate) mod codec;

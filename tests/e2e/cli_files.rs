@@ -17,7 +17,9 @@ fn in_namespace(mut job: Value, namespace: &str) -> Value {
 }
 
 fn namespace(name: &str) -> String {
-    format!("apiVersion: orch.io/v1\nkind: Namespace\nmetadata:\n  name: {name}\n")
+    format!(
+        "apiVersion: orch.io/v1\nkind: Namespace\nspec: {{allow: {{unsandboxed: true}}}}\nmetadata:\n  name: {name}\n"
+    )
 }
 
 fn write(cluster: &Cluster, path: &str, content: impl ToString) {

@@ -35,7 +35,7 @@ fn get_selects_by_name_label_namespace_job_and_node() {
     let mut web = service("web", 2);
     web["metadata"]["labels"] = json!({"tier": "front"});
     cluster.orchctl_with("apply --wait -f -", json!([web, service("db", 1)])).ok();
-    cluster.apply(json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}}));
+    cluster.apply(crate::harness::open_namespace("team"));
     cluster.orchctl_with("apply -n team -f -", service("idle", 0)).ok();
 
     let get = |line: &str| cluster.orchctl(&format!("get {line}")).ok();

@@ -8,6 +8,7 @@ mod agent_rig;
 mod agent_tasks;
 mod api_conventions;
 mod artifacts;
+mod backup;
 mod bad_input;
 mod batch_and_gc;
 #[cfg(feature = "bridge")]
@@ -43,6 +44,7 @@ mod layers;
 mod leadership;
 mod lifecycle;
 mod loops;
+mod namespaces;
 mod ownership;
 mod periodic;
 mod placement;

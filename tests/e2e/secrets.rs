@@ -187,7 +187,7 @@ fn secrets_are_made_from_literals_files_and_folders_and_keep_their_namespace() {
 
     let (mut web, mut db) = (job("web", "service", 0, "true"), password(1));
     (web["metadata"]["namespace"], db["metadata"]["namespace"]) = ("shop".into(), "shop".into());
-    let shop = json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+    let shop = crate::harness::open_namespace("shop");
     for (name, object) in [("a", web), ("b", db), ("c", shop)] {
         file(&format!("shop/{name}.json"), object.to_string().as_bytes());
     }

@@ -208,7 +208,7 @@ fn namespaces_keep_jobs_of_one_name_apart() {
     let cluster = Cluster::start(1);
     let delete = |path: &str| cluster.api("DELETE", path, &Value::Null);
     expect_failure(cluster.api("POST", "namespaces/team/jobs", &service("web", 2)), 404, "NotFound");
-    let team = json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}});
+    let team = crate::harness::open_namespace("team");
     expect(cluster.api("POST", "namespaces", &team), 201);
     expect(cluster.api("POST", "namespaces/team/jobs", &service("web", 2)), 201);
     expect(cluster.api("POST", JOBS, &service("web", 1)), 201);

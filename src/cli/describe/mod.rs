@@ -4,6 +4,7 @@ mod access;
 mod allocation;
 mod custom;
 mod job;
+mod namespace;
 mod node;
 mod secret;
 mod settings;
@@ -22,7 +23,8 @@ use super::text::{age, joined, moment, pairs, qualified, word};
 use crate::client::Query;
 use crate::model::{DEFAULT_NAMESPACE, Event, Job, JobRef, JobVersion, LAST_APPLIED, ObjectMeta, Resource};
 
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 10] = [
+    Kind::Namespace,
     Kind::Token,
     Kind::AccessRole,
     Kind::RoleBinding,
@@ -38,7 +40,7 @@ const MOST_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub(super) struct Describe {
-    /// A job, alloc, node, deployment, evaluation, secret, token, role, rolebinding, crd, lease or custom object; without a name, all of that kind
+    /// A job, alloc, node, namespace, deployment, evaluation, secret, token, role, rolebinding, crd, lease or custom object; without a name, all of that kind
     #[arg(required = true, value_name = "KIND [NAME]")]
     words: Vec<String>,
 }
@@ -74,6 +76,7 @@ impl Describe {
                 AnyKind::BuiltIn(Kind::Token) => access::token(session, &name).await,
                 AnyKind::BuiltIn(Kind::AccessRole) => access::role(session, &name).await,
                 AnyKind::BuiltIn(Kind::RoleBinding) => access::binding(session, &name).await,
+                AnyKind::BuiltIn(Kind::Namespace) => namespace::describe(session, &name).await,
                 AnyKind::BuiltIn(_) => node::describe(session, &name).await,
                 AnyKind::Custom(kind) => custom::describe(session, &kind, &name).await,
             };

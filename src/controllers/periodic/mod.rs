@@ -68,6 +68,7 @@ fn follow_schedule(cluster: &Cluster, parent: Current<'_>, periodic: &Periodic, 
         None => {
             let spec = parent.run_spec(Launch { scheduled_at: Some(due), ..Launch::default() });
             let launch = launching(parent, &run, spec, String::new(), context).change;
+            let launch = cluster.namespace(&run.namespace).ok().flatten().into_iter().fold(launch, Change::relying_on);
             change.and(launch).put(event(EventType::Normal, "Launched", format!("{} for {due}", run.name)))
         }
     }))
@@ -85,6 +86,13 @@ fn reason_to_skip(
     let late = Duration::from_secs(now.since(due).as_millis() / 1000);
     if let Some(deadline) = periodic.starting_deadline.filter(|deadline| late > *deadline) {
         return Some(format!("it is {late} late, and the startingDeadline is {deadline}"));
+    }
+    let namespace = match cluster.namespace(&run.namespace) {
+        Ok(namespace) => namespace,
+        Err(key) => return Some(format!("{key} is damaged in etcd")),
+    };
+    if let Some(objection) = parent.spec().groups.iter().find_map(|group| namespace?.objection(group)) {
+        return Some(objection);
     }
     let active = || cluster.runs_of(parent).filter(|run| run.ending().is_none());
     if let Some(held) = active().find(|run| run.is_held()) {

@@ -139,7 +139,8 @@ impl<'a> Placer<'a> {
         let (ports, pinned) = (room.ports(demand, salt), room.pinned(demand));
         let exclusives =
             ports.values().copied().map(Exclusive::Port).chain(pinned.values().flat_map(Pinned::exclusives)).collect();
-        let claim = Claim { node: node.name.to_owned(), resources: demand.resources - room.vacated, exclusives };
+        let claim =
+            Claim { node: node.name.to_owned(), resources: demand.resources - room.vacated, exclusives, quota: None };
 
         // It needs room that another step frees, so it is only pencilled in, and placed by the next plan.
         let must_wait = !fits && taken.is_being_vacated(node.name);
@@ -245,5 +246,5 @@ pub(super) fn explain(cluster: &Cluster, count: u32, obstacles: &BTreeMap<Obstac
         };
         *ruled_out.entry(obstacle.to_string()).or_default() += nodes;
     }
-    Unplaced { count, nodes: u32::try_from(nodes).unwrap_or(u32::MAX), ruled_out }
+    Unplaced { count, nodes: u32::try_from(nodes).unwrap_or(u32::MAX), ruled_out, refusal: String::new() }
 }

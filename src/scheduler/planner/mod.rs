@@ -10,8 +10,10 @@ use super::group::{GroupView, Standing};
 use super::has_completed;
 use super::placer::{Ask, Placer};
 use super::rollout::Gate;
-use crate::model::{Allocation, AllocationSpec, Cause, JobType, JobVersion, Reason, Retries, Role, Timestamp};
-use crate::state::{Alloc, Change, Presence, Slot, SlotId};
+use crate::model::{
+    Allocation, AllocationSpec, Cause, JobType, JobVersion, QuotaUse, Reason, Retries, Role, Timestamp,
+};
+use crate::state::{Alloc, Change, Claim, Presence, Slot, SlotId};
 
 pub(super) struct GroupPlanner<'a, 'd> {
     pub view: &'a GroupView<'a>,
@@ -30,6 +32,8 @@ pub(super) struct GroupPlanner<'a, 'd> {
     uncounted: Vec<&'a Alloc>,
     /// By version, with how many instances each has failed to place.
     placers: BTreeMap<u64, (Placer<'a>, u32)>,
+    /// How many instances the namespace has held back, and why it did the first.
+    refused: Option<(u32, String)>,
 }
 
 /// A new allocation that a slot needs.
@@ -75,6 +79,7 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
             newly_admitted: Vec::new(),
             touched: BTreeSet::new(),
             placers: BTreeMap::new(),
+            refused: None,
         }
     }
 
@@ -98,6 +103,10 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         let count = self.placers.values().map(|(_, failures)| failures).sum();
         if let Some((placer, _)) = self.placers.values_mut().rfind(|(_, failures)| *failures > 0) {
             self.draft.unplaced.insert(self.view.group.name.clone(), placer.explain(count, &self.draft.taken));
+        }
+        if let Some((count, refusal)) = self.refused {
+            let unplaced = self.draft.unplaced.entry(self.view.group.name.clone()).or_default();
+            (unplaced.count, unplaced.refusal) = (unplaced.count + count, refusal);
         }
     }
 
@@ -189,6 +198,12 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
                 return None;
             }
         };
+        let freed = need.follows.filter(|_| need.frees).map(Alloc::quota_use).unwrap_or_default();
+        let (more, budget) = (QuotaUse::of(placer.resources()) - freed, &self.draft.budget);
+        if let Some(refusal) = budget.objection(group).or_else(|| budget.shortfall(more)) {
+            self.refused.get_or_insert((0, refusal)).0 += 1;
+            return None;
+        }
         let moves_away = matches!(need.cause.reason, Reason::Reschedule | Reason::Requested);
         let avoid = need.follows.filter(|_| moves_away).map(Alloc::node);
         let metadata = context.new_metadata(&view.job.job.metadata.namespace);
@@ -215,9 +230,10 @@ impl<'a, 'd> GroupPlanner<'a, 'd> {
         };
         let room = self.make_room(&placement.victims, placement.state.unchanged(placement.node))?;
         let mut change = room.put(Allocation::new(metadata, spec, None));
-        change.claims.push(placement.claim);
+        let claim = Claim { quota: self.draft.budget.spend(more), ..placement.claim };
         // The claim leaves out the room that is freed, which others may take as soon as its holder ends by itself.
-        let room_giver = ask.freeing.filter(|old| old.node() == placement.node);
+        let room_giver = ask.freeing.filter(|old| old.node() == placement.node || claim.quota.is_some());
+        change.claims.push(claim);
         // Work that has just been finished must not be started again.
         let workers = view.slot(need.slot).holders().filter(|_| view.job_type().runs_to_completion());
         let must_not_have_ended = room_giver.into_iter().chain(workers).filter(|old| old.should_run());

@@ -28,6 +28,7 @@ pub(super) fn headings(table: Table) -> Vec<PrinterColumn> {
         Table::Event => "Age Type Reason Object Message",
         Table::Request => "Action Target Age",
         Table::Node => "Status Datacenter Drivers CPU Memory Age | Pool Class Address Message",
+        Table::Namespace => "Allows CPU Memory Allocations Age",
         Table::Secret => "Keys Age",
         Table::SchedulerConfig => "Algorithm Preemption Age",
         Table::Token => "For Groups Expires Age",
@@ -73,6 +74,10 @@ pub(super) fn cells(view: &View) -> Vec<Value> {
             row![spec.action, listed(spec.allocation.as_ref().or(spec.job.as_ref())), age]
         }
         View::Whole(Record::Node(it)) => node(it, &age),
+        View::Whole(Record::Namespace(namespace)) => {
+            let [cpu, memory, allocations] = namespace.quota_cells();
+            row![listed(namespace.spec.allow.names()), cpu, memory, allocations, age]
+        }
         View::Whole(Record::Secret(secret)) => {
             let more = (secret.keys.len() > KEYS_SHOWN).then_some("...");
             row![listed(secret.keys.iter().map(String::as_str).take(KEYS_SHOWN).chain(more)), age]

@@ -29,7 +29,7 @@ use super::target::Target;
 use super::{Api, secrets, write};
 use crate::model::{CustomObject, Revision};
 use crate::state::{Key, Record, Table, View};
-use crate::store::{Raw, codec};
+use crate::store::{Raw, StoreError, codec};
 
 /// How many objects are written out at a time, so that a long list is never in memory as text.
 const CHUNK: usize = 256;
@@ -114,6 +114,10 @@ pub(super) fn in_full(api: &Api, kind: &Kind, view: &View) -> ApiResult<Value> {
 /// The object as it is now, by a linearizable read.
 pub(super) async fn find(api: &Api, target: &Target) -> ApiResult<Option<View>> {
     let table = target.kind.table;
+    // What is not restored yet must not pass for deleted.
+    if matches!(*api.mirror.subscribe().borrow(), Err(StoreError::Restoring)) {
+        return Err(StoreError::Restoring.into());
+    }
     if matches!(table, Table::Allocation | Table::JobVersion) {
         api.mirror.sync(&api.etcd).await?;
         return Ok(api.mirror.cluster.read().view(table, &target.namespace, &target.name));
@@ -145,7 +149,11 @@ pub(super) async fn get(State(api): State<Arc<Api>>, target: Target, request: Pa
             "to watch one object, watch its collection with fieldSelector=metadata.name",
         ));
     }
-    let view = find(&api, &target).await?.ok_or_else(|| target.not_found())?;
+    let mut view = find(&api, &target).await?.ok_or_else(|| target.not_found())?;
+    if matches!(&view, View::Whole(Record::Namespace(namespace)) if namespace.spec.quota.is_set()) {
+        api.mirror.sync(&api.etcd).await?;
+        view = api.mirror.cluster.read().with_quota_use(view);
+    }
     let body = match (TableOptions::of(&request)?, kubectl_command(&request)) {
         (Some(table), _) if target.operation == "scale" => table.render_scale(write::scale_of(&target, &view)?),
         (None, _) if target.operation == "scale" => write::scale_of(&target, &view)?,
@@ -170,8 +178,12 @@ pub(super) async fn list(State(api): State<Arc<Api>>, target: Target, request: P
         return watch::start(api, target, selection, table, &options, &request);
     }
 
-    let Page { revision, views, next } =
+    let Page { revision, mut views, next } =
         page::read(&api.mirror, &target, &selection, options.cursor()?, options.limit)?;
+    if target.kind.table == Table::Namespace {
+        let cluster = api.mirror.cluster.read();
+        views = views.into_iter().map(|view| cluster.with_quota_use(view)).collect();
+    }
     let mut metadata = json!({"resourceVersion": revision});
     if let Some(next) = next {
         metadata["continue"] = next.encode().into();

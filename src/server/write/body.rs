@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::patch::PatchType;
-use crate::model::{MAX_DEPTH, MAX_JOB_BYTES, Status, decode_body};
+use crate::model::{MAX_DEPTH, MAX_JOB_BYTES, NamespaceSpec, Status, decode_body};
 use crate::server::Api;
 use crate::server::access::Grant;
 use crate::server::error::{ApiError, ApiResult};
@@ -35,6 +35,8 @@ pub(in crate::server) struct Written {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct WriteOptions {
     pub if_version: Option<u64>,
+    /// For a job's preview: in JSON, the spec that its namespace is about to have.
+    pub namespace_spec: Option<String>,
     pub dry_run: Option<DryRun>,
     pub field_validation: FieldValidation,
     pub propagation_policy: Option<super::delete::Propagation>,
@@ -97,6 +99,11 @@ impl FromRequest<Arc<Api>> for Written {
 }
 
 impl Written {
+    pub fn supposed_rules(&self) -> ApiResult<Option<NamespaceSpec>> {
+        let rules = self.options.namespace_spec.as_deref().map(serde_json::from_str).transpose();
+        rules.map_err(|error| ApiError::bad_request(format!("namespaceSpec: {error}")))
+    }
+
     /// The body of an operation outside the shared path, which has no dry run. No body at all is an empty one.
     pub fn arguments<T: DeserializeOwned + JsonSchema>(self, target: &Target) -> ApiResult<T> {
         self.no_options(target)?;

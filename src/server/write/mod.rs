@@ -27,7 +27,7 @@ use super::target::Target;
 use super::{Api, access, jobs};
 use crate::model::{ApplyOutcome, DEFAULT_NAMESPACE, FieldChange, Preview, Revision, Status};
 use crate::state::{Change, Key, Record, Table, View, Write};
-use crate::store::codec;
+use crate::store::{StoreError, codec, format};
 
 /// How often a write is decided again when another got there first.
 const ATTEMPTS: usize = 32;
@@ -72,6 +72,9 @@ pub(super) async fn serve(
     let takes_version = target.kind.table == Table::Job && target.operation == "apply";
     if written.options.if_version.is_some() && !takes_version {
         return Err(ApiError::bad_request("only a job's apply and preview take ifVersion"));
+    }
+    if written.options.namespace_spec.is_some() {
+        return Err(ApiError::bad_request("only a job's preview takes namespaceSpec"));
     }
     if written.method == "DELETE" {
         return delete::serve(&api, &target, &written).await;
@@ -148,11 +151,7 @@ async fn namespace_guard(api: &Api, target: &Target) -> ApiResult<Option<Compare
     let key = Key::new(Table::Namespace, &[&target.namespace]);
     let (_, [raw]) = api.etcd.read([&key.to_string()]).await?;
     match read::decode(&key, raw)? {
-        None => {
-            let mut status = Status::not_found("Namespace", &target.namespace);
-            status.message.push_str(": apply a Namespace of that name first");
-            Err(status.into())
-        }
+        None => Err(super::policy::missing(&target.namespace).into()),
         Some(namespace) if namespace.metadata().deletion_timestamp.is_some() => {
             Err(ApiError::new(403, "Forbidden", format!("namespace {} is being deleted", target.namespace)))
         }
@@ -192,6 +191,11 @@ impl Api {
             Write::Put(record) => self.etcd.put(record.key(), codec::encode(record)),
             Write::Delete(key) => self.etcd.delete(key),
         };
-        Ok(self.etcd.write(guards, change.writes.iter().map(operation).collect()).await?)
+        guards.push(self.etcd.unchanged(format::RESTORE_KEY, Revision::ABSENT));
+        let written_at = self.etcd.write(guards, change.writes.iter().map(operation).collect()).await?;
+        if written_at.is_none() && matches!(self.etcd.read([format::RESTORE_KEY]).await?, (_, [Some(_)])) {
+            return Err(StoreError::Restoring.into());
+        }
+        Ok(written_at)
     }
 }

@@ -140,6 +140,10 @@ pub(super) async fn plan(
                 ..Plan::storing(found, Record::SchedulerConfig(config))
             });
         }
+        (Wanted::Record(Record::Namespace(namespace)), Some(Record::Namespace(old))) => {
+            let changes = old.spec.diff(namespace.spec);
+            return Ok(Plan { changes, ..Plan::storing(found, Record::Namespace(namespace)) });
+        }
         (Wanted::Record(Record::Request(request)), _) => {
             api.mirror.sync(&api.etcd).await?;
             let wish = requests::admit(&api.mirror.cluster.read(), &target.namespace, request.spec.clone())?;

@@ -64,3 +64,9 @@ pub fn job(name: &str, kind: &str, count: u32, script: &str) -> serde_json::Valu
     }
     serde_json::json!({"apiVersion": "orch.io/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
 }
+
+/// A Namespace that allows everything, as `default` does without TLS.
+pub fn open_namespace(name: &str) -> serde_json::Value {
+    let spec = serde_json::json!({"allow": {"unsandboxed": true, "privileged": true, "hostPaths": true}});
+    serde_json::json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": name}, "spec": spec})
+}

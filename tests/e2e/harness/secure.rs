@@ -41,7 +41,9 @@ impl Cluster {
 
     /// Lets jobs in `default` do what they may on a cluster without TLS.
     #[track_caller]
-    pub fn allow_everything(&self) {}
+    pub fn allow_everything(&self) {
+        self.apply(super::open_namespace("default"));
+    }
 
     /// The folder of `orchd init`.
     pub fn pki(&self) -> PathBuf {
