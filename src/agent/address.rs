@@ -43,3 +43,22 @@ async fn towards(url: &str, bound: SocketAddr) -> io::Result<IpAddr> {
     socket.connect(target).await?;
     Ok(socket.local_addr()?.ip())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_unspecified_address_gives_way_to_the_advertised_one_or_the_route_to_etcd() {
+        let etcd = ["https://[::1]:2379".to_owned(), "https://127.0.0.1:2379".to_owned()];
+        let of = async |bound: &str, advertised: Option<&str>| {
+            reachable(bound.parse().unwrap(), advertised.map(|ip| ip.parse().unwrap()), &etcd)
+                .await
+                .unwrap()
+                .to_string()
+        };
+        assert_eq!(of("127.0.0.2:1", Some("127.0.0.3")).await, "127.0.0.2:1");
+        assert_eq!(of("0.0.0.0:1", Some("127.0.0.3")).await, "127.0.0.3:1");
+        assert_eq!(of("0.0.0.0:1", None).await, "127.0.0.1:1");
+    }
+}

@@ -20,7 +20,11 @@ pub(super) async fn ready(State(api): State<Arc<Api>>) -> ApiResult<&'static str
 }
 
 pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Diagnosis>> {
-    let is_full = api.etcd.is_full().await?;
+    let room_trouble = match api.etcd.is_full().await {
+        // Some versions show their alarms only to root.
+        Err(StoreError::Refused(_)) => Some("etcd does not tell this controller's user whether it is full".into()),
+        is_full => is_full?.then(|| StoreError::Full.to_string()),
+    };
     api.mirror.sync(&api.etcd).await?;
     let (revision, [leader]) = api.etcd.read([election::KEY]).await?;
     let listed = api.etcd.list(CONTROLLERS_PREFIX, revision).await?;
@@ -38,8 +42,7 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
     };
     let audit = tokio::task::spawn_blocking(audit_all).await;
     let mut findings = audit.map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?;
-    if is_full {
-        let message = StoreError::Full.to_string();
+    if let Some(message) = room_trouble {
         findings.insert(0, Finding { invariant: "room in etcd".into(), message, once_settled: false });
     }
     if leader.is_none() {

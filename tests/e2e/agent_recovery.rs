@@ -253,7 +253,7 @@ fn the_agent_serves_only_this_machine() {
         assert_eq!(send(request).code, 403);
     }
     let refusal = rig.cluster.new_agent("open").flag("--listen", "0.0.0.0:0").spawn().finish().err();
-    assert!(refusal.contains("loopback only"), "{refusal}");
+    assert!(refusal.contains("beyond loopback orch needs TLS"), "{refusal}");
 }
 
 #[test]

@@ -32,6 +32,8 @@ struct Entry {
 fn documented() -> BTreeMap<&'static str, bool> {
     let section = include_str!("../../docs/keys.md").split("\n## ").find(|it| it.starts_with("Keys\n")).unwrap();
     let rows = section.lines().filter_map(|line| line.strip_prefix("| `")?.split_once('`'));
+    // Only a cluster with TLS has these, and the tests of certificates look at them.
+    let rows = rows.filter(|(pattern, _)| *pattern != "enrolments/NODE");
     rows.map(|(pattern, rest)| (pattern, rest.contains("**leased**"))).collect()
 }
 

@@ -19,6 +19,8 @@ pub(crate) enum Trust {
     Host,
     /// This common name. Between orch's own daemons it matters who answers, and not at which address.
     Name(String),
+    /// This common name, and the key with this hash.
+    Key(String, String),
 }
 
 #[derive(Debug)]
@@ -60,10 +62,13 @@ impl ServerCertVerifier for Verifier {
         verify_server_cert_signed_by_trust_anchor(&parsed, &roots, intermediates, now, self.algorithms.all)?;
         match &self.trust {
             Trust::Host => verify_server_name(&parsed, host)?,
-            Trust::Name(wanted) => {
-                let shown = Subject::of(leaf).map(|subject| subject.name).unwrap_or_default();
+            Trust::Name(wanted) | Trust::Key(wanted, _) => {
+                let (shown, key) = Subject::of(leaf).map(|it| (it.name, it.key_hash)).unwrap_or_default();
                 if shown != *wanted {
                     return Err(Error::General(format!("its certificate is for {shown:?}, not {wanted:?}")));
+                }
+                if matches!(&self.trust, Trust::Key(_, current) if *current != key) {
+                    return Err(Error::General(format!("its certificate is for an earlier key of {wanted:?}")));
                 }
             }
         }

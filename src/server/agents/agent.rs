@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::identity;
 use crate::net::tls::{Credentials, Trust};
-use crate::server::Api;
 use crate::server::error::{ApiError, ApiResult};
+use crate::server::{Api, enrol};
 use crate::state::Cluster;
 
 /// How long an agent may ignore a probe while a request waits for its answer.
@@ -38,7 +38,9 @@ impl Agent {
             .parse()
             .map_err(|_| ApiError::unavailable(format!("node {node} gives {address:?} as its agent's address")))?;
         let (scheme, http) = match &api.tls {
-            Some(tls) => ("https", client_of(tls, node).map_err(|error| ApiError::unavailable(format!("{error:#}")))?),
+            Some(tls) => {
+                ("https", client_of(tls, cluster, node).map_err(|error| ApiError::unavailable(format!("{error:#}")))?)
+            }
             None => ("http", api.agents.clone()),
         };
         Ok(Self { node: node.into(), address, scheme, http, shutdown: api.shutdown.clone() })
@@ -84,6 +86,10 @@ impl Agent {
 }
 
 /// Any agent can write any node's address, so only the certificate says who answers there.
-fn client_of(tls: &Credentials, node: &str) -> anyhow::Result<reqwest::Client> {
-    Ok(crate::net::tls_client(tls.client_config(Trust::Name(identity::of_node(node)))?).build()?)
+fn client_of(tls: &Credentials, cluster: &Cluster, node: &str) -> anyhow::Result<reqwest::Client> {
+    let trust = match enrol::enrolment(cluster, node) {
+        Some(enrolment) => Trust::Key(identity::of_node(node), enrolment.key_hash.clone()),
+        None => Trust::Name(identity::of_node(node)),
+    };
+    Ok(crate::net::tls_client(tls.client_config(trust)?).build()?)
 }

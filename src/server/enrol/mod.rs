@@ -109,7 +109,7 @@ pub(super) fn check_agent(api: &Api, cluster: &Cluster, node: &str, caller: Opti
     Ok(())
 }
 
-fn enrolment<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Enrolment> {
+pub(super) fn enrolment<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Enrolment> {
     match cluster.record(&Key::new(Table::Enrolment, &[node]))? {
         Record::Enrolment(enrolment) => Some(enrolment),
         _ => None,

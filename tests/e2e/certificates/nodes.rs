@@ -40,6 +40,7 @@ fn a_node_joins_and_then_serves_only_controllers() {
     }
     assert_eq!(cluster.api("POST", "nodes/node-2/enrol", &json!({"csr": "none"})).code, 400);
     assert_eq!(cluster.etcd.keys("enrolments/"), ["enrolments/node-1"]);
+    assert_eq!(cluster.etcd.get("enrolments/node-1").unwrap()["keyHash"].as_str().unwrap().len(), "sha256:".len() + 64);
     assert!(cluster.orchd("agent --data-dir twin").err().contains("run `orchd join`"));
     assert!(cluster.orchd("agent --data-dir node-1 --name b --listen 127.0.0.1:0").err().contains("orch:node:b"));
 
@@ -100,6 +101,9 @@ fn a_node_cannot_stand_in_for_another_or_outlast_its_deletion() {
     // An admin gives the name to another machine, and the old certificate counts no more.
     cluster.orchd(&format!("join --server {} --tls pki/admin --name node-1 --data-dir heir", cluster.url())).ok();
     assert_eq!(["node-1/credentials/tls", "heir/credentials/tls"].map(inputs), [403, 200]);
+    first.spawn();
+    wait_for("the refusal", || cluster.orchctl("logs job/app").stderr.contains("an earlier key"));
+    first.kill();
 
     cluster.orchctl("delete node node-1").ok();
     cluster.orchctl("delete node node-2").ok();
@@ -115,4 +119,26 @@ fn a_node_cannot_stand_in_for_another_or_outlast_its_deletion() {
     assert!(text(cluster.dir().join("idle/credentials/cluster.json")).contains(&cluster.etcd.url()));
     cluster.orchctl("delete node idle").ok();
     assert!(cluster.orchctl("delete node idle").err().contains("not found"));
+}
+
+#[test]
+fn the_printed_command_enrols_a_node_and_only_a_bound_token_takes_a_name_over() {
+    let cluster = Cluster::secure(0);
+    let command = |flags: &str| {
+        let printed = cluster.orchctl(&format!("create token --enrol {flags}")).ok();
+        printed.trim().strip_prefix("orchd ").unwrap().to_owned()
+    };
+    let (any, bound) = (command(""), command("--node node-1"));
+    cluster.orchd(&format!("{any} --name node-1 --data-dir first")).ok();
+    assert!(cluster.orchd(&format!("{any} --name node-1 --data-dir node-1")).err().contains("is taken"));
+    let for_another = bound.replace("--name node-1", "--name node-2");
+    assert!(cluster.orchd(&format!("{for_another} --data-dir node-2")).err().contains("may not enrol"));
+
+    let token = bound.split(' ').skip_while(|word| *word != "--token").nth(1).unwrap();
+    let without_token = bound.replace(&format!("--token {token}"), "--data-dir node-1");
+    assert!(run(cluster.orchd_command(&without_token).env("ORCH_TOKEN", "wrong"), "").err().contains("says"));
+    run(cluster.orchd_command(&without_token).env("ORCH_TOKEN", token), "").ok();
+    let agent = cluster.new_agent("node-1").start();
+    run_a_reader(&cluster, "app");
+    assert!(!(cluster.controller().log() + &agent.log()).contains(token));
 }
