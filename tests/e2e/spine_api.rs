@@ -199,7 +199,7 @@ fn neither_daemon_listens_beyond_loopback() {
     let cluster = Cluster::start(0);
     for daemon in [cluster.new_controller(), cluster.new_agent("node-1")] {
         let error = daemon.flag("--listen", format!("0.0.0.0:{}", cluster.port())).spawn().finish().err();
-        assert!(error.contains("loopback only"), "{error}");
+        assert!(error.contains("beyond loopback orch needs TLS"), "{error}");
     }
 }
 
