@@ -183,7 +183,9 @@ fn opens_whole(entries: &[Entry]) {
     assert_eq!(secret["data"]["password"], BASE64_STANDARD.encode("open-sesame"));
 
     let revision = cluster.etcd.revision();
-    let everything = cluster.orchctl("get ns,schedulerconfigs,secrets,jobs,crds,leases,sites -A -o yaml").ok();
+    let everything = cluster
+        .orchctl("get ns,tokens,roles,rolebindings,schedulerconfigs,secrets,jobs,crds,leases,sites -A -o yaml")
+        .ok();
     let applied = cluster.apply(everything);
     assert!(applied.lines().all(|line| line.ends_with(" unchanged")), "{applied}");
     assert_eq!(cluster.etcd.revision(), revision);
@@ -227,6 +229,7 @@ fn assert_served(cluster: &Cluster, Entry { key, value, .. }: &Entry) {
         "allocstatus" => ("allocations".into(), only(&["status"])),
         "nodeleases" => ("nodes".into(), json!({"status": {"info": value["spec"]}})),
         "secrets" => ("secrets".into(), only(&["metadata"])),
+        "tokens" => ("tokens".into(), only(&["metadata", "spec"])),
         "custom" => (text(&value["kind"]).to_lowercase() + "s", value.clone()),
         table => (table.to_owned(), value.clone()),
     };

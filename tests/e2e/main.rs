@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agent_checks;
 mod agent_recovery;
 mod agent_rig;

@@ -4,4 +4,4 @@ mod applying;
 mod built_in;
 mod custom;
 mod reference;
-mod tool;
+pub mod tool;
