@@ -17,7 +17,7 @@ pub(crate) const OWN_GROUP: &str = "orch.io";
 /// Only administrators write these, since whoever can is one.
 pub(crate) const ACCESS_KINDS: [&str; 3] = ["tokens", "roles", "rolebindings"];
 /// What a rule can name in orch's own group.
-pub(crate) const OWN_KINDS: [&str; 16] = [
+const OWN_KINDS: [&str; 16] = [
     "jobs",
     "jobversions",
     "allocations",

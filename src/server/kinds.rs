@@ -183,7 +183,8 @@ impl Kind {
     /// Core events are orch's own in another shape, so the same rules hold for them.
     pub fn deed(&self, verb: Verb, namespace: &str) -> Deed {
         let group = if self.is_core() { OWN_GROUP } else { &self.group };
-        Deed { verb, group: group.into(), kind: self.names.plural.clone(), namespace: namespace.into() }
+        let (kind, namespace) = (self.names.plural.clone(), if self.namespaced { namespace } else { "" });
+        Deed { verb, group: group.into(), kind, namespace: namespace.into(), namespaced: self.namespaced }
     }
 
     pub fn can_be_created(&self) -> bool {

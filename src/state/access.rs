@@ -40,12 +40,16 @@ pub(crate) struct Deed {
     pub kind: String,
     /// Empty for all at once, and for a kind that has none.
     pub namespace: String,
+    /// Whether the kind has namespaces.
+    pub namespaced: bool,
 }
 
 impl Deed {
     /// On one of orch's own kinds.
     pub fn new(verb: Verb, kind: &str, namespace: &str) -> Self {
-        Self { verb, group: OWN_GROUP.into(), kind: kind.into(), namespace: namespace.into() }
+        let namespaced =
+            !matches!(kind, "nodes" | "namespaces" | "schedulerconfigs" | "metrics") && !ACCESS_KINDS.contains(&kind);
+        Self { verb, group: OWN_GROUP.into(), kind: kind.into(), namespace: namespace.into(), namespaced }
     }
 
     pub fn is_on(&self, kind: &str) -> bool {
@@ -68,7 +72,7 @@ impl Deed {
     fn is_allowed_by(&self, rule: &AccessRule) -> bool {
         // Nodes, definitions and the namespaces themselves say what jobs may do, so only a rule that names them writes them.
         let is_ordinary_kind =
-            !(self.is_on("secrets") || self.is_on_access() || (self.verb.writes() && self.namespace.is_empty()));
+            !(self.is_on("secrets") || self.is_on_access() || (self.verb.writes() && !self.namespaced));
         let is_ordinary_verb = !matches!(self.verb, Verb::Logs | Verb::Exec) && !self.reads_a_secret();
         rule.has_group(&self.group)
             && rule.kinds.iter().any(|kind| if kind == ANY { is_ordinary_kind } else { *kind == self.kind })

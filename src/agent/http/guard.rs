@@ -24,7 +24,10 @@ pub(super) async fn authorise(
         _ => &[CONTROLLER],
     };
     // A connection can outlive the certificate that it began with.
-    let caller = peer.subject.filter(|subject| subject.not_after >= clock::now().unix_millis() / 1000);
+    let caller = peer
+        .subject
+        .as_ref()
+        .filter(|subject| peer.is_trusted() && subject.not_after >= clock::now().unix_millis() / 1000);
     let code = match caller {
         Some(caller) if allowed.contains(&caller.name.as_str()) => return next.run(request).await,
         Some(_) => StatusCode::FORBIDDEN,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
@@ -36,6 +37,7 @@ pub(super) struct Material {
     pub own: Arc<CertifiedKey>,
     pub subject: Subject,
     pub server: Arc<ServerConfig>,
+    pub clients: Arc<dyn ClientCertVerifier>,
 }
 
 impl Material {
@@ -60,13 +62,13 @@ impl Material {
         let mut server = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
-            .with_client_cert_verifier(clients)
+            .with_client_cert_verifier(Arc::clone(&clients))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(Arc::clone(&own))));
         server.alpn_protocols = vec![b"http/1.1".into()];
         // Every connection shows its certificate afresh, so an expired one cannot live on in a ticket.
         server.session_storage = Arc::new(NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
-        Ok(Self { roots, authority_hash, authorities, own, subject, server: Arc::new(server) })
+        Ok(Self { roots, authority_hash, authorities, own, subject, server: Arc::new(server), clients })
     }
 }
 

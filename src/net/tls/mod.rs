@@ -1,5 +1,6 @@
 //! TLS folders: `ca.crt`, `tls.crt` and `tls.key`, which are read again when they change.
 
+mod chain;
 mod material;
 mod subject;
 mod verify;
@@ -14,6 +15,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 
+pub(crate) use chain::ClientChain;
 use material::{Files, Material};
 pub(crate) use subject::{Subject, sha256};
 pub(crate) use verify::Trust;

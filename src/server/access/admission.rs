@@ -47,8 +47,7 @@ pub(in crate::server) fn check_result(
     for owner in blocking.filter(|owner| before.is_none_or(|before| !before.contains(owner))) {
         let (kinds, group) = (Kind::all(&api.mirror.cluster.read()), group_of(&owner.api_version));
         if let Some(kind) = kinds.iter().find(|kind| kind.group == group && kind.names.kind == owner.kind) {
-            let namespace = if kind.namespaced { target.namespace.as_str() } else { "" };
-            grant.require(&kind.deed(Verb::Update, namespace), "blockOwnerDeletion")?;
+            grant.require(&kind.deed(Verb::Update, &target.namespace), "blockOwnerDeletion")?;
         }
     }
     Ok(())

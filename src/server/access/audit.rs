@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::extract::ConnectInfo;
 use axum::http::request::Parts;
 use axum::response::Response;
 use parking_lot::Mutex;
@@ -10,7 +9,6 @@ use parking_lot::Mutex;
 use super::Caller;
 use super::need::{Need, is_read};
 use crate::model::Verb;
-use crate::server::connection::Peer;
 use crate::server::target::Target;
 use crate::state::access::{Deed, Proof};
 
@@ -46,7 +44,7 @@ fn clipped(text: &str) -> Option<String> {
 
 impl Audit {
     pub fn begin(parts: &Parts) -> Self {
-        let peer = parts.extensions.get::<ConnectInfo<Peer>>();
+        let peer = super::peer(parts);
         let entry = Entry {
             matters: !is_read(parts),
             from: peer.map(|peer| peer.address.to_string()).unwrap_or_default(),

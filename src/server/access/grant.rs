@@ -15,29 +15,31 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::audit::Notes;
 use super::need::Need;
-use super::{Caller, forbidden};
+use super::{Caller, DISTRUSTED, forbidden};
 use crate::model::Revision;
 use crate::server::Api;
+use crate::server::connection::Peer;
 use crate::server::error::{ApiError, ApiResult};
 use crate::state::access::{Deed, Proof};
 use crate::store::{Mirror, clock};
 
 /// How long a session may go on while this controller would not hear of a revocation.
 const BLIND_TIME: Duration = Duration::from_secs(30);
-/// Timers do not count the time for which a machine is suspended, or a step of its clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// Nothing tells a session that `ca.crt` has changed, or that the clock has stepped.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(in crate::server) struct Grant {
     pub caller: Caller,
     api: Arc<Api>,
+    peer: Option<Peer>,
     need: Need,
     pub(super) notes: Notes,
 }
 
 impl Grant {
-    pub(super) fn new(api: Arc<Api>, caller: Caller, need: Need, notes: Notes) -> Self {
-        Self { caller, api, need, notes }
+    pub(super) fn new(api: Arc<Api>, caller: Caller, peer: Option<Peer>, need: Need, notes: Notes) -> Self {
+        Self { caller, api, peer, need, notes }
     }
 
     pub fn of(request: &Request) -> ApiResult<Self> {
@@ -66,6 +68,9 @@ impl Grant {
             let (is_blind, now) = (*changes.borrow_and_update(), clock::now());
             if is_blind && self.caller.depends_on_cluster() {
                 break "this controller has lost etcd, and cannot tell whether you are still allowed".into();
+            }
+            if self.caller.proof == Proof::Certificate && !self.peer.as_ref().is_some_and(Peer::is_trusted) {
+                break DISTRUSTED.into();
             }
             let refusal = {
                 let cluster = self.api.mirror.cluster.read();

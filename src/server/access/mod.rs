@@ -29,11 +29,17 @@ use crate::model::Timestamp;
 pub(super) use crate::state::access::Caller;
 use crate::store::clock;
 
+const DISTRUSTED: &str = "the client certificate has expired, or its CA is no longer trusted";
+
 /// Middleware. A handler finds the [`Caller`] and the [`Grant`] among the request's extensions.
 pub(super) async fn guard(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();
     if need::is_open(&parts) {
-        return next.run(Request::from_parts(parts, body)).await;
+        let is_stranger = peer(&parts).is_some_and(|peer| !peer.is_known());
+        let mut response = next.run(Request::from_parts(parts, body)).await;
+        // The listener would close it soon, perhaps in the middle of a later probe.
+        response.headers_mut().extend(is_stranger.then(|| (CONNECTION, HeaderValue::from_static("close"))));
+        return response;
     }
     let audit = Audit::begin(&parts);
     let mut response = match admit(&api, &mut parts, &audit).await {
@@ -64,9 +70,10 @@ async fn admit(api: &Arc<Api>, parts: &mut Parts, audit: &Audit) -> ApiResult<Gr
         if let Some(why) = caller.lapse(&cluster, clock::now()) {
             return Err(unauthorized(why));
         }
+        peer(parts).into_iter().for_each(Peer::mark_known);
         need.check(&caller, &cluster)?;
     }
-    Ok(Grant::new(Arc::clone(api), caller, need, audit.notes().clone()))
+    Ok(Grant::new(Arc::clone(api), caller, peer(parts).cloned(), need, audit.notes().clone()))
 }
 
 /// Leaves the mirror with every token and binding that was written before the request came, if they bear on it.
@@ -78,8 +85,11 @@ async fn authenticate(api: &Api, parts: &Parts) -> ApiResult<Caller> {
     if let Some(header) = parts.headers.get(AUTHORIZATION) {
         return tokens::authenticate(api, header).await;
     }
-    let subject = parts.extensions.get::<ConnectInfo<Peer>>().and_then(|peer| peer.subject.as_ref());
+    let subject = peer(parts).and_then(|peer| peer.subject.as_ref());
     let subject = subject.ok_or_else(|| unauthorized("this server wants a bearer token or a client certificate"))?;
+    if !peer(parts).is_some_and(Peer::is_trusted) {
+        return Err(unauthorized(DISTRUSTED));
+    }
     if subject.name.is_empty() {
         return Err(unauthorized("the client certificate must have exactly one common name, which is its user"));
     }
@@ -89,6 +99,10 @@ async fn authenticate(api: &Api, parts: &Parts) -> ApiResult<Caller> {
         api.mirror.sync(&api.etcd).await?;
     }
     Ok(caller)
+}
+
+fn peer(parts: &Parts) -> Option<&Peer> {
+    parts.extensions.get::<ConnectInfo<Peer>>().map(|info| &info.0)
 }
 
 fn unauthorized(why: &str) -> ApiError {

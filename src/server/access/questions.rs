@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Caller;
-use crate::model::{OWN_GROUP, OWN_KINDS, RoleBindingSpec, Verb, WhoAmI};
+use crate::model::{OWN_GROUP, RoleBindingSpec, Verb, WhoAmI};
 use crate::server::Api;
 use crate::server::error::{ApiError, ApiResult};
 use crate::server::kinds::Kind;
@@ -52,12 +52,12 @@ async fn can_i(
         question.map_err(|rejection| ApiError::bad_request(rejection.body_text()))?;
     api.mirror.sync(&api.etcd).await?;
     let (cluster, group) = (api.mirror.cluster.read(), api_group.unwrap_or_else(|| OWN_GROUP.into()));
-    let is_namespaced = match Kind::all(&cluster).iter().find(|it| it.group == group && it.names.plural == kind) {
-        Some(served) => served.namespaced,
-        None if group == OWN_GROUP && OWN_KINDS.contains(&kind.as_str()) => kind != "metrics",
+    let deed = match Kind::all(&cluster).iter().find(|it| it.group == group && it.names.plural == kind) {
+        Some(served) => served.deed(verb, &namespace),
+        None if group == OWN_GROUP && kind == "endpoints" => Deed::new(verb, &kind, &namespace),
+        None if group == OWN_GROUP && kind == "metrics" => Deed::new(verb, &kind, ""),
         None => return Err(ApiError::new(404, "NotFound", format!("there is no kind {kind:?} in {group:?}"))),
     };
-    let deed = Deed { verb, group, kind, namespace: if is_namespaced { namespace.clone() } else { String::new() } };
     let allowed = match verb {
         Verb::Logs | Verb::Exec if !deed.is_on("allocations") => {
             return Err(ApiError::bad_request("logs and exec are verbs of allocations"));
