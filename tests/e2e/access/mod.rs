@@ -1,5 +1,6 @@
 //! Who may do what, and the record of it.
 
+mod connections;
 mod revocation;
 mod roles;
 mod routes;

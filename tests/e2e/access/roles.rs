@@ -36,6 +36,7 @@ fn no_wildcard_or_side_door_leads_further_than_a_role_says() {
     }
     let chief = User::new(&cluster, "chief", "*", &["admin"]);
     assert_eq!((chief.code("diagnosis"), chief.api("POST", "rolebindings?dryRun=All", &promotion).code), (200, 201));
+    wild.orchctl("gc").ok();
     assert_says(&local.orchctl("gc").err(), &["create requests across the cluster"]);
 
     // Naming an owner that is gone would delete the job, and a blocking dependent would hold up another's deletion.
