@@ -45,6 +45,7 @@ pub(super) fn router(api: Arc<Api>, exposure: &ListenOptions) -> Router {
 pub(crate) fn inventory() -> Vec<String> {
     // axum tells its paths only to a debugger.
     let router = format!("{:?}", routes());
-    let paths = router.split('"').filter(|text| text.starts_with('/') && !text.contains("__private__"));
+    let without_fallback = router.split("fallback_router").next().unwrap_or_default();
+    let paths = without_fallback.split('"').filter(|text| text.starts_with('/'));
     paths.map(str::to_owned).chain(operations::names()).collect()
 }
