@@ -143,12 +143,15 @@ fn every_route_lets_in_only_those_that_the_table_names() {
     let served: BTreeSet<String> = orch::daemon::routes().into_iter().collect();
     let in_tables = ROUTES.iter().map(|row| row.0).chain(OPERATIONS.iter().map(|row| row.0));
     let without_slashes: BTreeSet<&str> = served.iter().map(|route| route.trim_end_matches('/')).collect();
-    assert_eq!(without_slashes, in_tables.collect(), "the server's routes, and those in the tables");
+    let in_tables: BTreeSet<&str> = in_tables.collect();
+    let missing = without_slashes.difference(&in_tables).map(|route| format!("the tables lack {route}"));
+    let stale = in_tables.difference(&without_slashes).map(|route| format!("{route} is not served"));
+    let mut wrong: Vec<String> = missing.chain(stale).collect();
 
     let cluster = with_namespaces(0);
     cluster.apply(include_str!("../../../examples/site-operator/crd.yaml"));
     cluster.orchctl("-n team create secret db --from-literal password=hunter2").ok();
-    let (callers, mut wrong) = (Callers::of(&cluster), Vec::new());
+    let callers = Callers::of(&cluster);
     let before = cluster.etcd.keys("");
 
     for &(route, request, allowed, code) in ROUTES {
