@@ -20,6 +20,7 @@ mod cli_change;
 mod cli_client;
 mod cli_files;
 mod cli_inspect;
+mod contexts;
 mod counts;
 mod custom_kinds;
 mod dependencies;

@@ -9,9 +9,9 @@ use rig::*;
 
 #[test]
 fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
-    let cluster = Cluster::start(1);
+    let cluster = Cluster::secure(1);
     let Some(kubernetes) = kubernetes_with_jobs(&cluster) else { return };
-    let flags = format!("--server {}", cluster.url());
+    let flags = flags_for(&cluster);
     let replicas = [(); 2].map(|()| Bridge::start(&cluster, &kubernetes, &flags));
 
     let mut web = service("web", 2);
@@ -85,9 +85,9 @@ fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
 
 #[test]
 fn it_says_why_orch_refuses_touches_only_its_own_jobs_and_outlasts_outages() {
-    let cluster = Cluster::start(0);
+    let cluster = Cluster::secure(0);
     let Some(mut kubernetes) = kubernetes_with_jobs(&cluster) else { return };
-    let flags = format!("--server {} --namespace default --namespace team", cluster.url());
+    let flags = flags_for(&cluster) + " --namespace default --namespace team";
     let bridge = Bridge::start(&cluster, &kubernetes, &flags);
     let uid = |name: &str| cluster.job(name)["metadata"]["uid"].clone();
     let in_namespace = |namespace: &str| {
@@ -98,8 +98,12 @@ fn it_says_why_orch_refuses_touches_only_its_own_jobs_and_outlasts_outages() {
     in_namespace("unserved");
     in_namespace("team");
     kubernetes.wait_sync("api -n team", "NamespaceMissing");
-    let policy = json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}});
-    cluster.apply(policy);
+    let mut team = json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": {"name": "team"}});
+    cluster.apply(&team);
+    let status = kubernetes.wait_sync("api -n team", "Forbidden");
+    assert!(status["message"].as_str().unwrap().contains("unsandboxed"), "{status}");
+    team["spec"] = json!({"allow": {"unsandboxed": true}});
+    cluster.apply(&team);
     kubernetes.wait_sync("api -n team", "Applied");
 
     let mut web = service("web", 0);

@@ -22,6 +22,10 @@ pub fn kubernetes_with_jobs(cluster: &Cluster) -> Option<Kubernetes> {
     Some(kubernetes)
 }
 
+pub fn flags_for(cluster: &Cluster) -> String {
+    format!("--server {} --tls {}", cluster.url(), cluster.pki().join("bridge").display())
+}
+
 pub struct Bridge {
     pub process: Background,
     port: u16,
