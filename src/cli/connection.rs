@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::session::Session;
 use crate::client::Client;
@@ -40,6 +40,12 @@ impl Connection {
         let server = self.server.clone().or_else(|| inherited("ORCH_SERVER"));
         let folder = self.tls.clone().or_else(|| inherited("ORCH_TLS").map(PathBuf::from));
         let token = self.token.clone().or_else(|| inherited("ORCH_TOKEN").filter(|_| self.tls.is_none()));
+        let is_elsewhere = inherited("ORCH_SERVER").is_some_and(|usual| Some(usual) != server);
+        if is_elsewhere && token.is_some() && self.token.is_none() {
+            bail!(
+                "ORCH_TOKEN is for ORCH_SERVER, and --server names another: change or unset one of them, or give --token"
+            );
+        }
 
         // A server that is named alone gets nothing from any context.
         let has_file = || variable("ORCH_KUBECONFIG").is_some() || default_file().is_some_and(|path| path.exists());

@@ -226,7 +226,6 @@ fn built_in_rules(name: &str) -> Option<&'static [AccessRule]> {
             verbs: verbs.into(),
         };
         let all = |verbs: &[Verb]| AccessRule { api_groups: vec![ANY.into()], ..own(&[ANY], verbs) };
-        let beside_jobs = own(&["namespaces", "allocations", "deployments", "events"], &[Get, List, Watch]);
         vec![
             ("view", vec![all(&[Get, List, Watch])]),
             ("edit", vec![all(&[Ordinary]), own(&["allocations"], &[Logs])]),
@@ -235,7 +234,7 @@ fn built_in_rules(name: &str) -> Option<&'static [AccessRule]> {
             ("read-secrets", vec![own(&["secrets"], &[Get, List, Watch])]),
             ("write-secrets", vec![own(&["secrets"], &[List, Watch, Create, Update, Delete])]),
             (identity::MONITOR, vec![own(&["metrics"], &[Get])]),
-            (identity::BRIDGE, vec![own(&["jobs"], &[Ordinary]), beside_jobs]),
+            (identity::BRIDGE, vec![own(&["jobs"], &[Ordinary]), own(&["jobversions"], &[Get])]),
         ]
     });
     RULES.iter().find(|(own, _)| *own == name).map(|(_, rules)| rules.as_slice())

@@ -105,6 +105,7 @@ fn what_cannot_work_is_refused_with_its_cause_and_shows_no_credential() {
     assert_says(ctl(&format!("-s {url} --tls pki/admin --token hunter2")), "Credentials come from");
     assert_says(ctl(&format!("-s {url} --tls missing")), "missing");
     assert_says(ctl("-s https://ada:hunter2@127.0.0.1:1"), "no user or password");
+    assert_says(ctl(&format!("ORCH_SERVER=127.0.0.1:1 ORCH_TOKEN=hunter2 -s {url}")), "ORCH_TOKEN is for ORCH_SERVER");
     // `kubeconfig` connects to nothing.
     assert_says(orchctl(&cluster, "-s http://orch.invalid --token hunter2 kubeconfig"), "a token is not sent");
 

@@ -31,8 +31,11 @@ pub fn synced(object: &DynamicObject, job: &JobStatus) -> Value {
 
 /// The counts are those of what runs instead, if anything does. Its conditions would pass for the object's, and are left out.
 pub fn refused(object: &DynamicObject, job: Option<&JobStatus>, obstacle: &Obstacle) -> Value {
-    let mut status = json!(job.unwrap_or(&JobStatus::default()));
-    status["conditions"] = [READY, SYNCED].map(|kind| condition(object, kind, "False", obstacle)).into_iter().collect();
+    // That this very spec has run to its end must never be forgotten.
+    let ended = ended(object);
+    let kept = ended.into_iter().flat_map(others);
+    let mut status = ended.cloned().unwrap_or_else(|| json!(job.unwrap_or(&JobStatus::default())));
+    status["conditions"] = kept.chain([READY, SYNCED].map(|kind| condition(object, kind, "False", obstacle))).collect();
     (status["message"], status["observedGeneration"]) = (json!(obstacle.message), json!(object.metadata.generation));
     status
 }
@@ -41,7 +44,7 @@ pub fn refused(object: &DynamicObject, job: Option<&JobStatus>, obstacle: &Obsta
 pub fn unknown(object: &DynamicObject, obstacle: &Obstacle) -> Value {
     let mut status =
         object.data.get("status").filter(|it| it.is_object()).cloned().unwrap_or(json!(JobStatus::default()));
-    let kept = conditions(&status).filter(|it| it["type"] != SYNCED && it["type"] != READY).cloned();
+    let kept = others(&status);
     let all = kept.chain([READY, SYNCED].map(|kind| condition(object, kind, "Unknown", obstacle))).collect();
     (status["conditions"], status["message"]) = (all, json!(obstacle.message));
     status
@@ -49,15 +52,24 @@ pub fn unknown(object: &DynamicObject, obstacle: &Obstacle) -> Value {
 
 /// The status of an object whose present spec has run to its end, and whose job has since been deleted on orch.
 pub fn finished(object: &DynamicObject) -> Option<Value> {
-    let mut status = object.data.get("status")?.clone();
-    let is_end = |it: &&Value| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True";
-    let is_current = status["phase"] == "Dead" && status["observedGeneration"] == json!(object.metadata.generation);
-    conditions(&status).find(is_end).filter(|_| is_current)?;
+    let mut status = ended(object)?.clone();
     let note = Obstacle::new("Finished", "it finished, and was then deleted on orch; it does not run again");
-    let kept = conditions(&status).filter(|it| it["type"] != SYNCED && it["type"] != READY).cloned();
+    let kept = others(&status);
     let all = kept.chain([condition(object, SYNCED, "True", &note)]).collect();
     (status["conditions"], status["message"]) = (all, json!(note.message));
     Some(status)
+}
+
+/// The object's status, if it says that the present spec has run to its end.
+fn ended(object: &DynamicObject) -> Option<&Value> {
+    let status = object.data.get("status")?;
+    let is_end = |it: &Value| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True";
+    let is_current = status["phase"] == "Dead" && status["observedGeneration"] == json!(object.metadata.generation);
+    (is_current && conditions(status).any(is_end)).then_some(status)
+}
+
+fn others(status: &Value) -> impl Iterator<Item = Value> {
+    conditions(status).filter(|it| it["type"] != SYNCED && it["type"] != READY).cloned()
 }
 
 fn conditions(status: &Value) -> impl Iterator<Item = &Value> {

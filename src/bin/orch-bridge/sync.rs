@@ -16,6 +16,8 @@ use crate::{Key, mark};
 
 /// On a job: the generation of the object whose spec it was last given.
 const GENERATION: &str = "kubernetes.orch.io/generation";
+/// On a job, while that spec stands reverted. The version that shows it is not kept for ever.
+const REVERTED: &str = "kubernetes.orch.io/reverted";
 
 pub struct Bridge {
     pub kubernetes: Kubernetes,
@@ -130,15 +132,21 @@ impl Pass<'_> {
         let is_same = is_given && mean_the_same(&job.spec, &object.data["spec"]);
         // A status that lags is about to be written, which brings the bridge back here.
         let status = job.status.as_ref().filter(|status| status.observed_generation == job.metadata.generation);
+        let was_reverted = job.metadata.annotations.contains_key(REVERTED);
         let is_reverted = match status {
             None if is_given => return Ok(Outcome::Settled),
-            Some(status) if is_given && !is_same => self.is_revert(status.version).await?,
+            Some(status) if is_given && !is_same => was_reverted || self.is_revert(status.version).await?,
             _ => false,
         };
-        if !(is_same || is_reverted) || job.metadata.labels != *object.labels() {
-            let spec = if is_reverted { &job.spec } else { &object.data["spec"] };
+        if !(is_same || is_reverted) || is_reverted != was_reverted || job.metadata.labels != *object.labels() {
+            let mut wanted = written(object, job.metadata.clone(), object.data["spec"].clone());
+            wanted.metadata.annotations.remove(REVERTED);
+            if is_reverted {
+                wanted.spec.clone_from(&job.spec);
+                wanted.metadata.annotations.insert(REVERTED.into(), "true".into());
+            }
             self.confirm().await?;
-            match self.bridge.orch.update(&written(object, job.metadata.clone(), spec.clone())).await {
+            match self.bridge.orch.update(&wanted).await {
                 Err(error) if error.code() == Some(404) => return Err(Overtaken.into()),
                 other => other?,
             };
@@ -155,9 +163,16 @@ impl Pass<'_> {
 
     /// Undoing an automatic revert would roll the failed spec out for ever.
     async fn is_revert(&self, version: u64) -> Result<bool> {
-        let name = JobVersion::name_for(&self.key.name, version);
-        let found = self.bridge.orch.find::<JobVersion>(&self.key.namespace, &name).await?;
-        Ok(found.is_some_and(|version| version.spec.cause == VersionCause::Revert))
+        for number in (1..=version).rev() {
+            let name = JobVersion::name_for(&self.key.name, number);
+            let found = self.bridge.orch.find::<JobVersion>(&self.key.namespace, &name).await?;
+            match found.map(|version| version.spec.cause) {
+                // A restart keeps the spec of the version before it.
+                Some(VersionCause::Restart) => {}
+                cause => return Ok(cause == Some(VersionCause::Revert)),
+            }
+        }
+        Ok(false)
     }
 
     async fn report(&self, obstacle: Obstacle) -> Result<Outcome> {

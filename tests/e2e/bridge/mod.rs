@@ -52,6 +52,8 @@ fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
         json!({"autoRevert": true, "minHealthyTime": "1s", "healthyDeadline": "2s", "progressDeadline": "3s"});
     kubernetes.put(&broken);
     assert_eq!(condition(&kubernetes.wait_sync("web", "Reverted"), "Ready")["status"], "False");
+    cluster.orchctl("rollout restart job/web").ok();
+    let restarted = cluster.job("web")["metadata"]["generation"].clone();
 
     // Finished work is not collected and run again, and the runs of a parent are not the bridge's.
     let ran = cluster.dir().join("ran");
@@ -60,6 +62,10 @@ fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
     cluster.orchctl("gc").ok();
     cluster.orchctl("delete job once").ok();
     assert_eq!(condition(&kubernetes.wait_sync("once", "Finished"), "Complete")["status"], "True");
+    cluster.apply(service("once", 0));
+    kubernetes.wait_sync("once", "NameTaken");
+    cluster.orchctl("delete job once").ok();
+    kubernetes.wait_sync("once", "Finished");
     let mut nightly = job("nightly", "batch", 1, "exec sleep 600");
     nightly["spec"]["periodic"] = json!({"schedules": ["0 0 29 2 *"]});
     kubernetes.put(&nightly);
@@ -74,9 +80,13 @@ fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
     let bridge = Bridge::start(&cluster, &kubernetes, &flags);
     assert_eq!((cluster.wait_quiet(), versions()), before);
     assert_eq!(bridge.process.stderr().matches("job=").count(), 0, "{}", bridge.process.stderr());
+    assert_eq!(cluster.job("web")["metadata"]["generation"], restarted);
+    kubernetes.wait_sync("web", "Reverted");
     assert_eq!(std::fs::read_to_string(ran).unwrap(), "once\n");
     assert_eq!(kubernetes.object("nightly")["status"]["runs"]["active"], 1);
 
+    kubernetes.put(&web);
+    kubernetes.wait_sync("web", "Applied");
     kubernetes.kubectl("delete jobs.orch.io --all").ok();
     assert_eq!((cluster.job("web"), cluster.job("nightly")), (Value::Null, Value::Null));
     wait_for("every task to end", || cluster.processes().is_empty());
