@@ -74,7 +74,7 @@ fn an_object_runs_shows_its_status_is_held_to_its_spec_and_is_cleaned_up() {
     wait_for("the run", || kubernetes.object("nightly")["status"]["runs"]["active"] == 1);
 
     // At rest nothing is written on either side, even by a bridge that starts afresh.
-    let versions = || kubernetes.kubectl("get jobs.orch.io -o jsonpath={..resourceVersion}").ok();
+    let versions = || kubernetes.kubectl("get jobs.orch.io -o jsonpath={.items[*].metadata.resourceVersion}").ok();
     let before = (cluster.wait_quiet(), versions());
     replicas.into_iter().for_each(Bridge::stop);
     let bridge = Bridge::start(&cluster, &kubernetes, &flags);
