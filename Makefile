@@ -12,11 +12,12 @@ export CARGO RUST_TEST_THREADS
 DEV_TOOLS = protoc etcd python3
 TEST_TOOLS = $(DEV_TOOLS) etcdctl busybox docker-registry nginx promtool openssl
 # Without these the tests that need them are skipped, or fail when CI is set.
-OPTIONAL_TEST_TOOLS = kubectl kube-apiserver python-env
+OPTIONAL_TEST_TOOLS = kubectl kube-apiserver python-env systemd-analyze
+RELEASE_TOOLS = $(DEV_TOOLS) etcdctl busybox openssl kubectl kube-apiserver helm docker-compose
 PYTHON = scripts/with-tools python3 python-env -- python-env
 PYTHON_EXAMPLE = examples/site-operator
 
-.PHONY: dev simulate test test-release capture-keys lint lint-python
+.PHONY: dev images simulate test test-release capture-keys lint lint-python
 
 # Runs a one-machine cluster with the example web job, until Ctrl-C.
 dev:
@@ -24,11 +25,17 @@ dev:
 
 test:
 	scripts/with-tools $(TEST_TOOLS) --optional $(OPTIONAL_TEST_TOOLS) -- \
-		$(CARGO) test --locked --no-fail-fast -- $(TEST_FLAGS)
+		$(CARGO) test --locked --all-features --no-fail-fast -- $(TEST_FLAGS)
 
-# The slow tests, which install orch in each way that the README describes.
+# Builds the images orch, orch-busybox and orch-etcd, with no registry.
+images:
+	scripts/with-tools protoc -- $(CARGO) build --locked --release --all-features
+	scripts/with-tools etcd etcdctl busybox -- deploy/build-images $(or $(CARGO_TARGET_DIR),target)/release $(TAG)
+
+# The slow tests, which install orch in each way that the README describes: by Cargo, Helm and Compose.
 test-release:
-	scripts/with-tools $(DEV_TOOLS) -- $(CARGO) test --locked --test release -- --test-threads 1 $(TEST_FLAGS)
+	scripts/with-tools $(RELEASE_TOOLS) -- \
+		$(CARGO) test --locked --all-features --test release -- --test-threads 1 $(TEST_FLAGS)
 
 # Adds the keys of a real cluster to tests/fixtures/keys, as NAME.jsonl.
 capture-keys:
@@ -45,11 +52,11 @@ simulate:
 
 lint: lint-python
 	$(CARGO) fmt --check
-	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-targets -- -D warnings
-	scripts/with-tools protoc -- $(CARGO) clippy --locked --test release -- -D warnings
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-features --all-targets -- -D warnings
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-features --test release -- -D warnings
 	scripts/with-tools protoc -- $(CARGO) clippy --locked --no-default-features -- -D warnings
-	RUSTDOCFLAGS='-D warnings' scripts/with-tools protoc -- $(CARGO) doc --locked --no-deps --lib --document-private-items
-	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/dev scripts/with-tools
+	RUSTDOCFLAGS='-D warnings' scripts/with-tools protoc -- $(CARGO) doc --locked --all-features --no-deps --lib --document-private-items
+	scripts/with-tools shellcheck -- shellcheck .ci/run deploy/build-images scripts/dev scripts/with-tools
 
 lint-python:
 	$(PYTHON) -m ruff check --no-cache $(PYTHON_EXAMPLE)

@@ -1,8 +1,9 @@
-//! Each way in which the README says to get orch gives one that runs a job. These build orch, so they are slow.
+//! Each way in which the README says to get orch gives one that runs a job. These build orch or its images, so they are slow.
 
 #![allow(clippy::unwrap_used)]
 
 mod harness;
+mod shipping;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

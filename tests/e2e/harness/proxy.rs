@@ -1,6 +1,6 @@
 //! A TCP proxy on loopback that can be cut.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -26,12 +26,17 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(port: u16, target: u16) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).unwrap();
+        Self::between((Ipv4Addr::LOCALHOST, port).into(), (Ipv4Addr::LOCALHOST, target).into())
+    }
+
+    /// For a network that the test has made.
+    pub fn between(address: SocketAddr, target: SocketAddr) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         listener.set_nonblocking(true).unwrap();
         let link = watch::Sender::new(OPEN);
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
         runtime.spawn(accept(listener, target, link.clone()));
-        Self { port, link, _runtime: runtime }
+        Self { port: address.port(), link, _runtime: runtime }
     }
 
     pub fn url(&self) -> String {
@@ -63,7 +68,7 @@ impl Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, target: u16, link: watch::Sender<Link>) {
+async fn accept(listener: TcpListener, target: SocketAddr, link: watch::Sender<Link>) {
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
     loop {
         if let Ok((client, _)) = listener.accept().await {
@@ -72,8 +77,8 @@ async fn accept(listener: TcpListener, target: u16, link: watch::Sender<Link>) {
     }
 }
 
-async fn forward(mut client: TcpStream, target: u16, link: watch::Sender<Link>) -> std::io::Result<()> {
-    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, target)).await?;
+async fn forward(mut client: TcpStream, target: SocketAddr, link: watch::Sender<Link>) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());

@@ -1,0 +1,1 @@
+../../../crds/jobs.orch.io.yaml
