@@ -66,3 +66,4 @@ mod system_jobs;
 mod task_folders;
 mod task_tools;
 mod templates;
+mod units;

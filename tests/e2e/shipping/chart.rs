@@ -141,8 +141,10 @@ fn the_charts_pods_run_jobs_on_agents_inside_and_outside_and_outlive_an_upgrade(
         ready.map(|node| text(&node["metadata"]["name"])).eq([NODE, "outside"])
     });
 
-    orchctl("apply -f -", &super::open_default_namespace()).ok();
-    ask("create secret greeting word=hello").ok();
+    // An agent that is not privileged has no sandboxes.
+    let (metadata, spec) = (json!({"name": "default"}), json!({"allow": {"unsandboxed": true}}));
+    orchctl("apply -f -", &json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": metadata, "spec": spec})).ok();
+    ask("create secret greeting --from-literal word=hello").ok();
     let mut everywhere = job("everywhere", "system", 1, "echo $WORD from $ORCH_NODE_NAME; exec sleep 600");
     everywhere["spec"]["groups"][0]["tasks"][0]["secrets"] = json!([{"name": "greeting", "key": "word", "env": "WORD"}]);
     kubernetes.kubectl_with("apply -f -", &everywhere).ok();

@@ -71,13 +71,12 @@ fn the_compose_cluster_runs_a_job_and_takes_applies_without_an_etcd_member_and_i
     wait_for("three nodes", || ask("get nodes").stdout.matches("Ready").count() == 3);
     assert_eq!(send(http().get(format!("http://127.0.0.1:{}/apis", project.ports[0]))).code, 400);
 
-    orchctl("apply -f -", &super::open_default_namespace()).ok();
-    orchctl("apply --wait -f -", &job("first", "system", 1, "echo on $ORCH_NODE_NAME; exec sleep 600")).ok();
-    let logs = ask("logs job/first").ok();
-    assert!((1..=3).all(|number| logs.contains(&format!("on agent-{number}"))), "{logs}");
+    ask(&format!("apply --wait -f {SOURCE}/deploy/compose-job.yaml")).ok();
+    let logs = ask("logs job/hello").ok();
+    assert!((1..=3).all(|number| logs.contains(&format!("hello from agent-{number}"))), "{logs}");
     let tasks_of_first = || -> Vec<Value> {
         let all = ask("get allocations -o json").json();
-        let first = items(&all["items"]).iter().filter(|it| text(&it["spec"]["jobRef"]["name"]) == "first");
+        let first = items(&all["items"]).iter().filter(|it| text(&it["spec"]["jobRef"]["name"]) == "hello");
         first.map(|it| it["status"]["tasks"].clone()).collect()
     };
     let before = tasks_of_first();
