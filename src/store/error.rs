@@ -54,6 +54,11 @@ impl StoreError {
         }
     }
 
+    /// Whether a member answered, but only to say that etcd is between leaders.
+    pub(crate) fn is_election(&self) -> bool {
+        matches!(self, Self::Unavailable { cause, .. } if cause.ends_with("no leader") || cause.ends_with("leader changed"))
+    }
+
     pub(crate) fn unavailable(endpoints: &str, cause: impl Into<String>) -> Self {
         Self::Unavailable { endpoints: endpoints.into(), cause: cause.into() }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use etcd_client::{
     AlarmAction, AlarmType, Client, Compare, CompareOp, GetOptions, KeyValue, KvClient, PutOptions, ResponseHeader,
@@ -18,6 +18,9 @@ use crate::net::tls::Credentials;
 pub(super) const LARGEST_MESSAGE: usize = i32::MAX as usize;
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 const BULK_TIMEOUT: Duration = Duration::from_secs(30);
+/// With etcd's stock settings an election takes a second or two.
+const ELECTION_PATIENCE: Duration = Duration::from_secs(4);
+const ELECTION_POLL: Duration = Duration::from_millis(50);
 const PAGE_KEYS: i64 = 4000;
 
 /// Where a cluster's state is kept.
@@ -236,15 +239,20 @@ impl Etcd {
         result
     }
 
-    /// Tries each member in turn, which only a read can afford.
+    /// Tries each member in turn, and waits out an election, which only a read can afford.
     async fn call_any<T, F>(&self, timeout: Duration, call: impl Fn(KvClient) -> F) -> Result<T, StoreError>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        let mut members_left = self.0.clients.len();
+        let (members, began) = (self.0.clients.len(), Instant::now());
+        let mut members_left = members;
         loop {
             members_left -= 1;
             match self.call(timeout, |client| call(kv(client))).await {
+                Err(error) if error.is_election() && began.elapsed() < ELECTION_PATIENCE => {
+                    members_left = members;
+                    tokio::time::sleep(ELECTION_POLL).await;
+                }
                 Err(StoreError::Unavailable { .. }) if members_left > 0 => {}
                 result => return result,
             }

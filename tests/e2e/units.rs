@@ -20,7 +20,8 @@ fn systemd_accepts_the_units_and_would_end_only_the_agent_itself() {
         assert_eq!(unit.lines().any(|line| line == "KillMode=process"), name == "orch-agent.service");
         let installed = unit.replace("/usr/local/bin/orchd", machine.binary("orchd").to_str().unwrap());
         std::fs::write(machine.dir().join(name), installed).unwrap();
-        let verdict = run(Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(machine.dir().join(name)), "");
+        let verdict =
+            run(Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(machine.dir().join(name)), "");
         // A mistake in a unit is only a warning. This key is newer than some systemds, which do without it.
         let is_complaint = |line: &&str| line.contains(name) && !line.contains("DelegateSubgroup");
         assert_eq!(verdict.stderr.lines().find(is_complaint), None);
@@ -34,7 +35,9 @@ fn the_daemons_take_the_shipped_settings() {
     for daemon in ["controller", "agent"] {
         // It stops at the folder, after it has read the file and before it listens or connects.
         let mut orchd = Command::new(machine.binary("orchd"));
-        orchd.args([daemon, "--tls=absent", "--etcd=http://127.0.0.1:1", "--config"]).arg(shipped(&format!("{daemon}.yaml")));
+        orchd
+            .args([daemon, "--tls=absent", "--etcd=http://127.0.0.1:1", "--config"])
+            .arg(shipped(&format!("{daemon}.yaml")));
         let data = (daemon == "agent").then_some("--data-dir=data");
         let refusal = run(orchd.args(data).current_dir(machine.dir()), "").err();
         assert!(refusal.contains("cannot use the TLS folder absent"), "{refusal}");

@@ -46,7 +46,8 @@ fn helm_lints_installs_upgrades_and_uninstalls_the_chart() {
         "monitoring": {"serviceMonitor": true, "alertRules": true},
     });
     let external = json!({"urls": ["https://etcd.example.com:2379"], "controllerSecret": "one", "agentSecret": "two"});
-    let external = json!({"etcd": {"bundled": false, "external": external}, "bridge": {"enabled": true, "namespaces": ["orch"]}});
+    let external =
+        json!({"etcd": {"bundled": false, "external": external}, "bridge": {"enabled": true, "namespaces": ["orch"]}});
     for values in [&json!({}), &everything, &external] {
         release.helm("lint --strict ./orch", values).ok();
         let rendered = release.helm("template orch ./orch", values).ok();
@@ -84,10 +85,15 @@ fn helm_lints_installs_upgrades_and_uninstalls_the_chart() {
     assert!(release.secrets() == installed, "an upgrade changed a credential");
 
     everything["expose"]["host"] = "192.0.2.7".into();
-    kubernetes.kubectl("annotate secret orch-monitor -n orch --overwrite --field-manager=helm orch.io/renew-after=1").ok();
+    kubernetes
+        .kubectl("annotate secret orch-monitor -n orch --overwrite --field-manager=helm orch.io/renew-after=1")
+        .ok();
     release.helm("upgrade orch ./orch --force-conflicts", &everything).ok();
     let changed: Vec<_> = release.secrets().into_iter().filter(|(name, data)| installed[name] != *data).collect();
-    assert_eq!(changed.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["orch-controller", "orch-etcd", "orch-monitor"]);
+    assert_eq!(
+        changed.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        ["orch-controller", "orch-etcd", "orch-monitor"]
+    );
     assert!(changed.iter().all(|(name, data)| data["ca.crt"] == installed[name]["ca.crt"]));
 
     run(&mut release.command("uninstall orch"), "").ok();
@@ -143,12 +149,19 @@ fn the_charts_pods_run_jobs_on_agents_inside_and_outside_and_outlive_an_upgrade(
 
     // An agent that is not privileged has no sandboxes.
     let (metadata, spec) = (json!({"name": "default"}), json!({"allow": {"unsandboxed": true}}));
-    orchctl("apply -f -", &json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": metadata, "spec": spec})).ok();
+    orchctl(
+        "apply -f -",
+        &json!({"apiVersion": "orch.io/v1", "kind": "Namespace", "metadata": metadata, "spec": spec}),
+    )
+    .ok();
     ask("create secret greeting --from-literal word=hello").ok();
     let mut everywhere = job("everywhere", "system", 1, "echo $WORD from $ORCH_NODE_NAME; exec sleep 600");
-    everywhere["spec"]["groups"][0]["tasks"][0]["secrets"] = json!([{"name": "greeting", "key": "word", "env": "WORD"}]);
+    everywhere["spec"]["groups"][0]["tasks"][0]["secrets"] =
+        json!([{"name": "greeting", "key": "word", "env": "WORD"}]);
     kubernetes.kubectl_with("apply -f -", &everywhere).ok();
-    wait_for("the status in kubectl get", || kubernetes.kubectl("get jobs.orch.io everywhere").ok().contains("Running"));
+    wait_for("the status in kubectl get", || {
+        kubernetes.kubectl("get jobs.orch.io everywhere").ok().contains("Running")
+    });
     wait_for("both tasks' output", || {
         let logs = ask("logs job/everywhere").stdout;
         logs.contains(&format!("hello from {NODE}")) && logs.contains("hello from outside")

@@ -39,7 +39,8 @@ impl Project<'_> {
     fn etcd_leader(&self) -> String {
         let leads = |member: &String| {
             let flags = "--cacert=/etc/etcd/ca.crt --cert=/etc/etcd/tls.crt --key=/etc/etcd/tls.key";
-            let line = format!("exec {member} etcdctl --endpoints=https://localhost:2379 {flags} endpoint status -w json");
+            let line =
+                format!("exec {member} etcdctl --endpoints=https://localhost:2379 {flags} endpoint status -w json");
             let status = &docker(line.split(' ')).json()[0]["Status"];
             status["leader"] == status["header"]["member_id"]
         };
@@ -62,7 +63,8 @@ fn the_compose_cluster_runs_a_job_and_takes_applies_without_an_etcd_member_and_i
     let project = Project { images: &images, ports: [machine.port(), machine.port()] };
     crate::build(&mut project.command("up --detach"));
     let kubeconfig = machine.dir().join("orch.kubeconfig");
-    std::fs::write(&kubeconfig, project.compose("run --rm -T --entrypoint cat init /pki/admin.kubeconfig").ok()).unwrap();
+    std::fs::write(&kubeconfig, project.compose("run --rm -T --entrypoint cat init /pki/admin.kubeconfig").ok())
+        .unwrap();
     let orchctl = |line: &str, stdin: &Value| {
         let mut command = Command::new(machine.binary("orchctl"));
         run(command.env("ORCH_KUBECONFIG", &kubeconfig).args(line.split_whitespace()), &stdin.to_string())
@@ -88,7 +90,8 @@ fn the_compose_cluster_runs_a_job_and_takes_applies_without_an_etcd_member_and_i
     docker(["kill", &project.etcd_leader(), &project.container(&format!("controller-{leader}"))]).ok();
 
     // None of these is tried twice.
-    let later: Vec<_> = (1..=10).map(|number| job(&format!("later-{number}"), "service", 1, "exec sleep 600")).collect();
+    let later: Vec<_> =
+        (1..=10).map(|number| job(&format!("later-{number}"), "service", 1, "exec sleep 600")).collect();
     for job in &later {
         assert!(orchctl("apply -f -", job).ok().contains("created"));
     }

@@ -77,7 +77,8 @@ impl<'a> Pods<'a> {
 
     /// Does a load balancer's work for a Service, on loopback.
     pub fn expose(&self, service: &str) -> Vec<Proxy> {
-        let service = self.release.objects("services").into_iter().find(|it| it["metadata"]["name"] == service).unwrap();
+        let service =
+            self.release.objects("services").into_iter().find(|it| it["metadata"]["name"] == service).unwrap();
         let forward = |port: &Value| {
             let mut selected = self.running.values().filter(|pod| selects(&service, &pod.template));
             let target = selected.find_map(|pod| pod.port(&port["targetPort"])).expect("no pod has that port");
@@ -101,7 +102,8 @@ impl<'a> Pods<'a> {
         let (spec, address) = (&template["spec"], earlier.unwrap_or(next));
         assert!(spec["hostNetwork"].is_null());
         let sources = self.prepare_volumes(name, spec);
-        let mut shared = vec!["run".into(), format!("--label={}", self.images.tag), format!("--name={}", self.container(name))];
+        let mut shared =
+            vec!["run".into(), format!("--label={}", self.images.tag), format!("--name={}", self.container(name))];
         shared.extend(self.network_flags(name, template, address));
         let fields = [("metadata.name", name), ("spec.nodeName", NODE), ("status.podIP", &address.to_string())];
         let flags = |mode: &str, container| {
@@ -143,7 +145,8 @@ impl<'a> Pods<'a> {
             let name = text(&volume["name"]);
             let source = if let Some(secret) = volume["secret"]["secretName"].as_str() {
                 write_secret(&secrets[secret], &dir.join(name));
-                let (mode, group) = (volume["secret"]["defaultMode"].as_u64().unwrap(), &spec["securityContext"]["fsGroup"]);
+                let (mode, group) =
+                    (volume["secret"]["defaultMode"].as_u64().unwrap(), &spec["securityContext"]["fsGroup"]);
                 script += &format!("chmod {mode:o} /v/{name}/*; chown 0:{} /v/{name}/*;", group.as_u64().unwrap_or(0));
                 dir.join(name).display().to_string()
             } else {
@@ -153,7 +156,9 @@ impl<'a> Pods<'a> {
             };
             sources.insert(name.into(), source);
         }
-        if let Some(account) = spec["serviceAccountName"].as_str().filter(|_| spec["automountServiceAccountToken"] != false) {
+        if let Some(account) =
+            spec["serviceAccountName"].as_str().filter(|_| spec["automountServiceAccountToken"] != false)
+        {
             let folder = dir.join(ACCOUNT);
             std::fs::create_dir_all(&folder).unwrap();
             std::fs::copy(self.release.kubernetes.authority(), folder.join("ca.crt")).unwrap();
@@ -190,7 +195,9 @@ fn container_flags(
         let mode = if mount["readOnly"] == true { "ro" } else { "rw" };
         flags.push(format!("--volume={}:{}:{mode}", sources[text(&mount["name"])], text(&mount["mountPath"])));
     }
-    flags.extend(sources.get(ACCOUNT).map(|it| format!("--volume={it}:/var/run/secrets/kubernetes.io/serviceaccount:ro")));
+    flags.extend(
+        sources.get(ACCOUNT).map(|it| format!("--volume={it}:/var/run/secrets/kubernetes.io/serviceaccount:ro")),
+    );
 
     let words = items(&container["command"]).iter().chain(items(&container["args"]));
     let mut words: Vec<String> = words.map(|word| text(word).into()).collect();
@@ -221,9 +228,13 @@ fn wait_until_ready(name: &str, pod: &Pod) {
     let http = reqwest::blocking::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
     let container = &pod.template["spec"]["containers"][0];
     assert!(container["readinessProbe"].is_object(), "{name} has no readiness probe");
-    for probe in ["readinessProbe", "livenessProbe"].map(|it| &container[it]["httpGet"]).iter().filter(|it| !it.is_null()) {
+    for probe in
+        ["readinessProbe", "livenessProbe"].map(|it| &container[it]["httpGet"]).iter().filter(|it| !it.is_null())
+    {
         let url = format!("{}://{}{}", text(&probe["scheme"]), pod.port(&probe["port"]).unwrap(), text(&probe["path"]));
-        wait_for(&format!("{url} of {name}"), || http.get(&url).send().is_ok_and(|answer| answer.status().is_success()));
+        wait_for(&format!("{url} of {name}"), || {
+            http.get(&url).send().is_ok_and(|answer| answer.status().is_success())
+        });
     }
 }
 
