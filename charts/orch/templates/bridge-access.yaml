@@ -3,36 +3,24 @@
 {{- /* Releases of one name in two namespaces must not share a ClusterRole. */}}
 {{- $role := printf "%s:%s" .Release.Namespace $account }}
 {{- $labels := include "orch.labels" (list . "bridge") | fromYaml | toJson }}
-{{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" .Release.Namespace) | toJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $account }}, labels: {{ $labels }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: "{{ $role }}:jobs", labels: {{ $labels }}}
+metadata: {name: {{ quote $role }}, labels: {{ $labels }}}
 rules:
   - {apiGroups: [orch.io], resources: [jobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [orch.io], resources: [jobs/status], verbs: [patch]}
-{{- range .Values.bridge.namespaces | default (list "") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ if not . }}Cluster{{ end }}RoleBinding
-metadata: {name: "{{ $role }}:jobs", {{ with . }}namespace: {{ quote . }}, {{ end }}labels: {{ $labels }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ $role }}:jobs"}
-subjects: {{ $subjects }}
-{{- end }}
----
-{{- /* The UID of kube-system tells this cluster's jobs from another's. */}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: "{{ $role }}:identity", labels: {{ $labels }}}
-rules:
+  # Its UID tells this cluster's jobs from another's.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---
+# Even for a few namespaces: a RoleBinding would be deleted with its namespace, before the jobs there are cleaned up.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: "{{ $role }}:identity", labels: {{ $labels }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ $role }}:identity"}
-subjects: {{ $subjects }}
+metadata: {name: {{ quote $role }}, labels: {{ $labels }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}

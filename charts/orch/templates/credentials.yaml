@@ -1,6 +1,7 @@
 {{- /*
-What exists is read back and written unchanged. The two authorities and the secrets key also outlive the release, as
-etcd's volumes do: without them enrolled agents are locked out and stored secrets are lost.
+The two authorities and the secrets key are hooks that are made only when missing. So they are no part of the release,
+and neither a rollback nor an uninstall touches them: without them agents are locked out and stored secrets are lost.
+The certificates are read back and written unchanged, until they need issuing again.
 */ -}}
 {{- if .Values.credentials.generate }}
 {{- $name := include "orch.name" . }}
@@ -36,19 +37,19 @@ etcd's volumes do: without them enrolled agents are locked out and stored secret
 {{- $ca = buildCustomCert (get $stored "tls.crt") (get $stored "tls.key") }}
 {{- else }}
 {{- $ca = genCA (printf "%s-%s" $name $authority) 7300 }}
-{{- end }}
 ---
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
 metadata:
   name: {{ $name }}-{{ $authority }}
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {helm.sh/hook: "pre-install,pre-upgrade"}
   labels:
     {{- include "orch.labels" (list $ "credentials") | nindent 4 }}
 data:
   tls.crt: {{ b64enc $ca.Cert }}
   tls.key: {{ b64enc $ca.Key }}
+{{- end }}
 
 {{- range $leaf, $wanted := $issued }}
 {{- $found := lookup "v1" "Secret" $namespace (printf "%s-%s" $name $leaf) }}
@@ -79,15 +80,17 @@ data:
   {{- toYaml $data | nindent 2 }}
 {{- end }}
 {{- end }}
+
+{{- if not (lookup "v1" "Secret" $namespace (printf "%s-secrets-key" $name)) }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $name }}-secrets-key
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {helm.sh/hook: "pre-install,pre-upgrade"}
   labels:
     {{- include "orch.labels" (list $ "credentials") | nindent 4 }}
 data:
-  {{- $stored := (lookup "v1" "Secret" $namespace (printf "%s-secrets-key" $name)).data }}
-  {{- $stored | default (dict "secrets.key" (printf "%s\n" (randBytes 32) | b64enc)) | toYaml | nindent 2 }}
+  secrets.key: {{ printf "%s\n" (randBytes 32) | b64enc }}
+{{- end }}
 {{- end }}

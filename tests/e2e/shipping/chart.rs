@@ -78,7 +78,7 @@ fn helm_lints_installs_upgrades_and_uninstalls_the_chart() {
         kubernetes.kubectl_with("create -n orch --dry-run=server -f -", pod).ok();
     }
 
-    let installed = release.secrets();
+    let mut installed = release.secrets();
     everything["controller"] = json!({"replicas": 3, "antiAffinity": "required"});
     release.helm("upgrade orch ./orch", &everything).ok();
     assert_eq!(kubernetes.kubectl("get deployment orch-controller -n orch -o json").json()["spec"]["replicas"], 3);
@@ -95,6 +95,11 @@ fn helm_lints_installs_upgrades_and_uninstalls_the_chart() {
         ["orch-controller", "orch-etcd", "orch-monitor"]
     );
     assert!(changed.iter().all(|(name, data)| data["ca.crt"] == installed[name]["ca.crt"]));
+
+    let rotated = r#"{"stringData":{"secrets.key":"rotated"}}"#;
+    kubernetes.kubectl(&format!("patch secret orch-secrets-key -n orch -p {rotated}")).ok();
+    installed.insert("orch-secrets-key".into(), release.secrets()["orch-secrets-key"].clone());
+    run(&mut release.command("rollback orch 1 --force-conflicts"), "").ok();
 
     run(&mut release.command("uninstall orch"), "").ok();
     let kinds = "all,secrets,serviceaccounts,poddisruptionbudgets,servicemonitors,prometheusrules,clusterroles,clusterrolebindings";
