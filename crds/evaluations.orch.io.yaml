@@ -118,6 +118,9 @@ spec:
                         type: integer
                         minimum: 0
                       description: How many nodes each constraint or resource ruled out. A node counts once, for its first.
+                    refusal:
+                      type: string
+                      description: 'Why the namespace holds some or all of them back: its quota, or what it does not allow.'
                   required:
                   - count
                   - nodes
