@@ -50,6 +50,7 @@ use self::allocations::Allocations;
 use self::credentials::Wallet;
 use self::credentials::renewal::Renewal;
 use crate::model::{Bytes, DriverStatus, NodeInfo, ability, identity};
+use crate::net::tls::Credentials;
 use crate::server::connection::Peer;
 use crate::store::{Etcd, EtcdConfig};
 
@@ -75,6 +76,8 @@ struct Node {
     docker: driver::Engine,
     inputs: inputs::Source,
     artifact_limit: Bytes,
+    own_tls: Option<Credentials>,
+    etcd_tls: Option<Credentials>,
     capacity: capacity::Capacity,
     contact: registration::Contact,
     reporter: reporter::Reporter,
@@ -136,6 +139,8 @@ pub(crate) async fn run(
         isolation,
         inputs: inputs::Source::new(controllers.clone(), listener.tls())?,
         artifact_limit: options.node.max_artifact_size,
+        own_tls: listener.tls().cloned(),
+        etcd_tls: etcd.tls().cloned(),
         capacity: capacity::Capacity::new(fingerprint.capacity),
         contact: registration::Contact::new(options.lease_ttl.into()),
         reporter: reporter::Reporter::default(),

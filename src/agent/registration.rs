@@ -1,6 +1,7 @@
 //! The node's claim to its name, and when etcd last confirmed it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -33,15 +34,41 @@ pub(super) struct Contact {
     lease: Mutex<Option<Arc<Lease>>>,
     /// Cancelled once the allocations have been listed.
     pub listed: CancellationToken,
+    is_following: AtomicBool,
 }
 
 impl Contact {
     pub fn new(ttl: Duration) -> Self {
-        Self { ttl, began: Instant::now(), lease: Mutex::default(), listed: CancellationToken::new() }
+        Self {
+            ttl,
+            began: Instant::now(),
+            lease: Mutex::default(),
+            listed: CancellationToken::new(),
+            is_following: AtomicBool::new(false),
+        }
     }
 
     pub fn has_registered(&self) -> bool {
         self.lease.lock().is_some()
+    }
+
+    pub fn set_following(&self, is_following: bool) {
+        self.is_following.store(is_following, Ordering::Relaxed);
+    }
+
+    /// Why the agent would not hear of new work, if so.
+    pub fn fitness(&self) -> Result<(), &'static str> {
+        match () {
+            () if !self.has_registered() => Err("the node is not registered yet"),
+            () if self.silence() > self.ttl => Err("etcd has not confirmed the node's lease in time"),
+            () if !self.is_following.load(Ordering::Relaxed) => Err("the agent is not following its allocations"),
+            () => Ok(()),
+        }
+    }
+
+    /// For how long the lease has gone unconfirmed.
+    pub fn silence(&self) -> Duration {
+        self.lease.lock().as_ref().map_or(self.began, |lease| lease.renewed_at()).elapsed()
     }
 
     /// Ends when the lease has gone unconfirmed for that long.
@@ -49,8 +76,7 @@ impl Contact {
         // Renewals are a quarter of the TTL apart, so a shorter silence is no sign of anything.
         let limit = limit.max(self.ttl / 2);
         loop {
-            let confirmed = self.lease.lock().as_ref().map_or(self.began, |lease| lease.renewed_at());
-            match limit.checked_sub(confirmed.elapsed()) {
+            match limit.checked_sub(self.silence()) {
                 Some(left) => tokio::time::sleep(left).await,
                 None => return,
             }

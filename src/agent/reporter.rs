@@ -81,6 +81,12 @@ impl Reporter {
         }
     }
 
+    /// How many reports etcd does not have yet.
+    pub fn unsent(&self) -> usize {
+        let books = self.books.lock();
+        books.wanted.iter().filter(|(key, report)| is_news(&report.status, books.stored.get(*key))).count()
+    }
+
     pub fn stored(&self, allocation: &Key) -> Option<Stored> {
         self.books.lock().stored.get(&allocation.sibling(Table::Report)).cloned()
     }

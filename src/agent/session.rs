@@ -33,6 +33,7 @@ impl Follower<'_> {
                 Err(error @ RegisterError::NameTaken { .. }) if !self.node.contact.has_registered() => return error,
                 Err(error) => error.to_string(),
             };
+            self.node.contact.set_following(false);
             if began.elapsed() > PROBE_EVERY {
                 backoff.reset();
                 last_said.clear();
@@ -68,6 +69,7 @@ impl Follower<'_> {
 
         let claim = Key::new(Table::NodeLease, &[&node.name]).to_string();
         let (mut changes, mut claims) = tokio::try_join!(etcd.watch(&prefix, revision), etcd.watch(&claim, revision))?;
+        node.contact.set_following(true);
         let follow = async {
             let mut seen = revision;
             let mut probes = tokio::time::interval_at((Instant::now() + PROBE_EVERY).into(), PROBE_EVERY);

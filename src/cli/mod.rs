@@ -4,6 +4,7 @@ mod apply;
 mod auth;
 mod backup;
 mod columns;
+pub(crate) mod completion;
 mod config;
 mod connection;
 mod control;
@@ -123,6 +124,8 @@ enum Command {
     Config(config::Config),
     /// Print a configuration for orchctl and kubectl, with the server and the credentials in use
     Kubeconfig,
+    /// Print the script with which a shell completes orchctl's commands and flags
+    Completion(completion::Completion),
 }
 
 /// Runs `orchctl` with this process's arguments.
@@ -178,6 +181,7 @@ async fn run(Cli { connection, namespace, command }: Cli) -> Result<Exit> {
         Command::Services(services) => services.run(&session()?).await,
         Command::Config(config) => config.run(&connection),
         Command::Kubeconfig => kubeconfig::print(&session()?),
+        Command::Completion(it) => it.print(&<Cli as clap::CommandFactory>::command()).map(|()| Exit::Success),
         Command::Gc => remove::collect_garbage(&session()?).await,
         Command::Backup(backup) => backup.run(&session()?).await,
         Command::Restore(restore) => restore.run().await,

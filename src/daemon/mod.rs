@@ -1,26 +1,29 @@
-//! `orchd`: its command line, logging and signals.
+//! `orchd`: its command line.
 
 mod dev;
 mod enrolled;
 mod init;
 mod join;
+mod logging;
 mod private_etcd;
+mod probe;
+mod settings;
+mod signals;
 
-use std::io::{IsTerminal, Write, stderr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
+use self::logging::LogFormat;
+use self::settings::Settings;
 use crate::agent::{self, AgentOptions, OnShutdown};
+use crate::cli::completion::Completion;
 use crate::server::{self, ControllerOptions};
 use crate::store::EtcdConfig;
 
@@ -54,6 +57,10 @@ enum Command {
     Join(join::JoinOptions),
     /// Run a whole cluster on this machine, with a private etcd; Ctrl-C stops its tasks too
     Dev(dev::DevOptions),
+    /// Get a URL and exit with 0 if the answer is a success, as a container's health check
+    Probe(probe::Probe),
+    /// Print the script with which a shell completes orchd's commands and flags
+    Completion(Completion),
     #[command(hide = true, name = private_etcd::SUBCOMMAND)]
     PrivateEtcd(private_etcd::Tether),
 }
@@ -96,13 +103,40 @@ fn etcd_url(text: &str) -> Result<String, &'static str> {
 
 /// Runs `orchd` with the process's arguments.
 pub fn main() -> ExitCode {
-    match run(Command::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(stderr(), "orchd: {error:#}");
+    let settings = Settings::gather(&described(), std::env::args_os().collect());
+    let log = settings.log_format();
+    log.start();
+    match parse(&settings, log).map(run) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => {
+            log.fail(&format!("{error:#}"));
             ExitCode::FAILURE
         }
+        Err(code) => code,
     }
+}
+
+fn described() -> clap::Command {
+    settings::describe(Command::command())
+}
+
+/// Without a command to run it has said why, or printed the help that was asked for.
+fn parse(settings: &Settings, log: LogFormat) -> Result<Command, ExitCode> {
+    const WRONG_USE: u8 = 2;
+    if !settings.mistakes.is_empty() {
+        settings.mistakes.iter().for_each(|mistake| log.fail(mistake));
+        return Err(WRONG_USE.into());
+    }
+    let parsed = described().try_get_matches_from(&settings.arguments).and_then(|it| Command::from_arg_matches(&it));
+    parsed.map_err(|error| {
+        let complaint = error.to_string();
+        match log {
+            LogFormat::Json if error.use_stderr() => log.fail(complaint.trim_end()),
+            _ => drop(error.print()),
+        }
+        settings.explain(&complaint).for_each(|origin| log.fail(&origin));
+        if error.use_stderr() { WRONG_USE.into() } else { ExitCode::SUCCESS }
+    })
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -121,6 +155,8 @@ fn run(command: Command) -> anyhow::Result<()> {
             })
         }
         Command::Dev(options) => serve(&mut Builder::new_multi_thread(), |shutdown| dev::run(options, shutdown)),
+        Command::Probe(probe) => probe.run(),
+        Command::Completion(completion) => completion.print(&described()),
         Command::PrivateEtcd(tether) => Err(tether.become_etcd()),
     }
 }
@@ -137,42 +173,11 @@ fn serve<F>(runtime: &mut Builder, daemon: impl FnOnce(CancellationToken) -> F) 
 where
     F: Future<Output = anyhow::Result<()>>,
 {
-    start_logging();
     let runtime = runtime.enable_all().build().context("cannot start threads")?;
-    let outcome = runtime.block_on(async { daemon(cancelled_by_signals()?).await });
+    let outcome = runtime.block_on(async { daemon(signals::cancelled_by_signals()?).await });
     // Dropping the runtime would wait for a thread that is stuck in a name lookup or on a dead disk.
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome
-}
-
-fn start_logging() {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy())
-        .with_writer(stderr)
-        .with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_target(false)
-        // Reporting a failed write to stderr on stderr would panic.
-        .log_internal_errors(false)
-        .init();
-}
-
-/// Later signals change nothing, so that an impatient Ctrl-C cannot cut the cleaning up short.
-fn cancelled_by_signals() -> anyhow::Result<CancellationToken> {
-    let shutdown = CancellationToken::new();
-    // Under nohup there is no terminal, and SIGHUP must stay ignored.
-    let hangup = stderr().is_terminal().then(SignalKind::hangup);
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
-        let (mut signals, shutdown) = (signal(kind).context("cannot handle signals")?, shutdown.clone());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                if !shutdown.is_cancelled() {
-                    tracing::info!("shutting down");
-                }
-                shutdown.cancel();
-            }
-        });
-    }
-    Ok(shutdown)
 }
 
 /// Every route and operation of the API, for the test that tries each as several callers.
@@ -186,7 +191,7 @@ mod tests {
 
     #[test]
     fn no_two_flags_collide() {
-        <Command as clap::CommandFactory>::command().debug_assert();
+        described().debug_assert();
     }
 
     #[test]

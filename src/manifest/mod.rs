@@ -2,6 +2,7 @@
 
 mod encoding;
 mod json;
+mod settings;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod yaml_output;
 
 use std::fmt;
 
+pub(crate) use settings::{Setting, SettingValue, read_setting_value, read_settings};
 pub(crate) use text_tree::read_text_tree;
 pub(crate) use yaml_output::to_yaml;
 

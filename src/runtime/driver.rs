@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::effects::Effects;
-use super::engine::Engine;
-use super::membership::Membership;
+use super::engine::{Engine, Step};
+use super::meters::{LoopMeters, Meters};
 use super::{Reconciler, Runtime};
 use crate::model::{self, Leader, Revision, Timestamp};
+use crate::state::Census;
 use crate::store::election::{Answer, Candidacy};
-use crate::store::{Backoff, Decoded, Etcd, Following, Interest, Mirror, StoreError, clock, follow};
-use crate::typed::Kinds;
+use crate::store::{Backoff, Decoded, Following, Mirror, StoreError, clock};
 
 /// How long the loops may decide before the mirror and the committer are served again.
 const TIME_SLICE: Duration = Duration::from_millis(2);
@@ -23,63 +23,11 @@ const TIME_SLICE: Duration = Duration::from_millis(2);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const FULL_ETCD_PAUSE: model::Duration = model::Duration::from_secs(3);
 
-pub(super) async fn run(
-    runtime: Runtime,
-    etcd: Etcd,
-    mirror: Arc<Mirror>,
-    shutdown: impl Future<Output = ()>,
-) -> Result<(), StoreError> {
-    let Runtime { etcd: config, leader_key, lease_ttl: ttl, effect_timeout, address, founding_rules, reconcilers } =
-        runtime;
-    let serves_api = address.is_some();
-    let kinds = reconcilers.iter().map(|reconciler| reconciler.kinds()).reduce(Kinds::union).filter(|_| !serves_api);
-    let interest =
-        Interest { leader_key: leader_key.clone(), chosen: kinds.and_then(Kinds::into_keys), founding_rules };
-    let id = uuid::Uuid::new_v4().to_string();
-    let stop = CancellationToken::new();
-    let _stop_if_dropped = stop.clone().drop_guard();
-    let lease = watch::Sender::new(None);
-    let (sender, updates) = mpsc::channel(8);
-
-    let membership = Membership { etcd: etcd.clone(), config, ttl, id: id.clone(), address, lease: lease.clone() };
-    let membership = tokio::spawn(membership.run(stop.clone()));
-    let follower = AbortOnDropHandle::new(tokio::spawn(follow(etcd.clone(), interest, sender)));
-    let driver = Driver {
-        reconcilers,
-        effects: Effects::new(etcd.clone(), Arc::clone(&mirror), effect_timeout),
-        mirror,
-        serves_api,
-        candidacy: Candidacy { etcd, key: leader_key, holder: id, lease: 0 },
-        lease,
-        holder: None,
-        is_following: false,
-        role: Role::Follower,
-        call: None,
-        backoff: Backoff::reconnect(),
-        claim_delay: Duration::ZERO,
-        deletes_only_until: Timestamp::default(),
-    };
-    // Deciding is computation, and would hold up the API if it ran among its tasks.
-    let (handle, driver_stop) = (tokio::runtime::Handle::current(), stop.clone());
-    let driver =
-        tokio::task::spawn_blocking(move || handle.block_on(driver_stop.run_until_cancelled(driver.run(updates))));
-
-    let result = tokio::select! {
-        () = shutdown => Ok(()),
-        ended = follower => ended.unwrap_or_else(|error| Err(StoreError::Unusable(format!("following etcd failed: {error}")))),
-        Err(error) = driver => Err(StoreError::Unusable(format!("the control loops failed: {error}"))),
-    };
-    stop.cancel();
-    // Nothing is left to do about a failure at this point: the lease runs out by itself.
-    let _ = membership.await;
-    result
-}
-
-struct Driver {
+pub(super) struct Driver {
     reconcilers: Vec<Arc<dyn Reconciler>>,
     effects: Effects,
     mirror: Arc<Mirror>,
-    /// Only the API's watches read the journal.
+    /// Only the API's watches read the journal, and only its metrics the census.
     serves_api: bool,
     candidacy: Candidacy,
     lease: watch::Sender<Option<i64>>,
@@ -92,6 +40,11 @@ struct Driver {
     backoff: Backoff,
     claim_delay: Duration,
     deletes_only_until: Timestamp,
+    /// Cancelled when the lease is being given up for good.
+    resign: CancellationToken,
+    meters: Arc<Meters>,
+    /// In the order of `reconcilers`.
+    loop_meters: Vec<LoopMeters>,
 }
 
 enum Role {
@@ -110,9 +63,38 @@ enum Reply {
 }
 
 impl Driver {
-    async fn run(mut self, mut updates: mpsc::Receiver<Following>) {
+    pub fn new(
+        runtime: Runtime,
+        mirror: Arc<Mirror>,
+        candidacy: Candidacy,
+        lease: watch::Sender<Option<i64>>,
+        resign: CancellationToken,
+    ) -> Self {
+        let Runtime { effect_timeout, address, meters, reconcilers, .. } = runtime;
+        Self {
+            loop_meters: reconcilers.iter().map(|reconciler| meters.of_loop(reconciler.name())).collect(),
+            effects: Effects::new(candidacy.etcd.clone(), Arc::clone(&mirror), effect_timeout),
+            reconcilers,
+            mirror,
+            serves_api: address.is_some(),
+            candidacy,
+            lease,
+            holder: None,
+            is_following: false,
+            role: Role::Follower,
+            call: None,
+            backoff: Backoff::reconnect(),
+            claim_delay: Duration::ZERO,
+            deletes_only_until: Timestamp::default(),
+            resign,
+            meters,
+        }
+    }
+
+    pub async fn run(mut self, mut updates: mpsc::Receiver<Following>) {
         let mut lease = self.lease.subscribe();
         loop {
+            self.meters.note_turn();
             let sleep = self.act();
             tokio::select! {
                 biased;
@@ -153,6 +135,8 @@ impl Driver {
                 let mut engine = Engine::new(&self.reconcilers, &cluster, clock::now(), uuid::Uuid::new_v4().as_u128());
                 engine.deletes_only_until = self.deletes_only_until;
                 self.role = Role::Leader { fence, engine: Box::new(engine) };
+                self.meters.terms.inc();
+                self.meters.is_leader.set(1);
             }
         }
         let Role::Leader { fence, engine } = &mut self.role else {
@@ -161,11 +145,33 @@ impl Driver {
         };
 
         let started = Instant::now();
-        while engine.step(&mut self.mirror.cluster.write(), clock::now()) && started.elapsed() < TIME_SLICE {}
+        loop {
+            let mut cluster = self.mirror.cluster.write();
+            let before = Instant::now();
+            let Some(step) = engine.take_step(&mut cluster, clock::now()) else { break };
+            let after = Instant::now();
+            if let Step::Reconciled(lane) = step {
+                self.loop_meters[lane].reconcile_seconds.observe((after - before).as_secs_f64());
+            }
+            if after - started >= TIME_SLICE {
+                break;
+            }
+        }
+        self.loop_meters.iter().zip(engine.lanes()).for_each(|(meters, lane)| meters.read(lane));
+        self.meters.pending_decisions.set(engine.pending_decisions() as i64);
         engine.due_effects().into_iter().for_each(|due| self.effects.start(due));
         if let Some(batch) = engine.next_batch() {
-            let (candidacy, fence) = (self.candidacy.clone(), *fence);
-            self.call = Some(spawn(async move { Reply::Committed(candidacy.commit(batch, fence).await) }));
+            let (candidacy, fence, meters) = (self.candidacy.clone(), *fence, Arc::clone(&self.meters));
+            self.call = Some(spawn(async move {
+                let sent = Instant::now();
+                let answer = candidacy.commit(batch, fence).await;
+                meters.commit_seconds.observe(sent.elapsed().as_secs_f64());
+                match &answer {
+                    Ok(Some(it)) => meters.committed_changes.inc_by(it.landed.iter().map(|it| u64::from(*it)).sum()),
+                    _ => meters.commit_failures.inc(),
+                };
+                Reply::Committed(answer)
+            }));
         }
         engine.next_due().map_or(LONGEST_SLEEP, |due| LONGEST_SLEEP.min(due.since(clock::now()).into()))
     }
@@ -216,6 +222,9 @@ impl Driver {
             Following::Listed(cluster, holder) => {
                 self.step_down("the cluster was listed again");
                 let revision = cluster.revision();
+                let census = self.serves_api.then(|| Census::of(&cluster));
+                *self.meters.census.lock() = census;
+                self.meters.lists.inc();
                 let mut shared = self.mirror.cluster.write();
                 *shared = *cluster;
                 self.mirror.journal.lock().restart(revision);
@@ -231,6 +240,7 @@ impl Driver {
                     tracing::warn!("{message}");
                 }
                 self.is_following = false;
+                *self.meters.census.lock() = None;
                 self.mirror.publish(Err(error));
             }
         }
@@ -239,6 +249,8 @@ impl Driver {
     fn on_changes(&mut self, changes: Vec<(Revision, Decoded)>) {
         let (mirror, now) = (Arc::clone(&self.mirror), clock::now());
         let (mut cluster, mut journal) = (mirror.cluster.write(), mirror.journal.lock());
+        // On a copy, so that a reader neither waits for the whole batch nor sees half a revision.
+        let mut census = self.meters.census.lock().clone();
         for (revision, change) in changes {
             mirror.note_step(cluster.revision(), revision);
             cluster.advance_to(revision);
@@ -248,6 +260,7 @@ impl Driver {
                     if let Role::Leader { engine, .. } = &mut self.role {
                         engine.observe(&cluster, &observed, now);
                     }
+                    census.iter_mut().for_each(|census| census.observe(&cluster, &observed));
                     if self.serves_api {
                         journal.push(revision, observed, bytes);
                     }
@@ -256,6 +269,7 @@ impl Driver {
                 Decoded::Other => {}
             }
         }
+        *self.meters.census.lock() = census;
         let sequence = self.holder.as_ref().filter(|_| self.holds_key()).map(|holder| holder.sequence);
         if let (Role::Leader { engine, .. }, Some(sequence)) = (&mut self.role, sequence) {
             engine.confirm(&mut cluster, sequence, now);
@@ -274,7 +288,14 @@ impl Driver {
         self.call = None;
         self.effects.cancel();
         if let Role::Leader { engine, .. } = std::mem::replace(&mut self.role, Role::Follower) {
-            tracing::warn!("no longer leading: {why}");
+            if self.resign.is_cancelled() {
+                tracing::info!("handing the lead over");
+            } else {
+                tracing::warn!("no longer leading: {why}");
+            }
+            self.meters.is_leader.set(0);
+            self.meters.pending_decisions.set(0);
+            self.loop_meters.iter().for_each(LoopMeters::rest);
             engine.resign(&mut self.mirror.cluster.write());
         }
     }

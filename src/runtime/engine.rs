@@ -28,6 +28,14 @@ pub(super) struct Due {
     pub leader_since: Timestamp,
 }
 
+/// What came of taking a key from a queue.
+pub(super) enum Step {
+    /// By the loop at this position.
+    Reconciled(usize),
+    /// The key has to wait, or its decision was made already.
+    Passed,
+}
+
 pub(crate) struct Engine {
     lanes: Vec<Lane>,
     committer: Committer,
@@ -141,8 +149,21 @@ impl Engine {
         })
     }
 
-    /// Takes one key from one loop's queue. Says whether there was one.
+    #[cfg(test)]
     pub fn step(&mut self, cluster: &mut Cluster, now: Timestamp) -> bool {
+        self.take_step(cluster, now).is_some()
+    }
+
+    pub(super) fn lanes(&mut self) -> &mut [Lane] {
+        &mut self.lanes
+    }
+
+    pub(super) fn pending_decisions(&self) -> usize {
+        self.flights.len()
+    }
+
+    /// Takes one key from one loop's queue, if there is one.
+    pub(super) fn take_step(&mut self, cluster: &mut Cluster, now: Timestamp) -> Option<Step> {
         // Timers were set by a clock that has since been put back: let every key set its own again.
         if self.last_step.since(now) > Duration::from_secs(1) {
             self.leader_since = self.leader_since.min(now);
@@ -158,37 +179,40 @@ impl Engine {
             let index = self.turn;
             self.turn = (self.turn + 1) % self.lanes.len();
             if let Some(key) = self.lanes[index].pop(cluster, now) {
-                self.decide(index, key, cluster, now);
-                return true;
+                return Some(self.decide(index, key, cluster, now));
             }
         }
-        false
+        None
     }
 
-    fn decide(&mut self, index: usize, key: ObjectKey, cluster: &mut Cluster, now: Timestamp) {
+    fn decide(&mut self, index: usize, key: ObjectKey, cluster: &mut Cluster, now: Timestamp) -> Step {
         let lane = &mut self.lanes[index];
         if let Some(was_woken) = lane.working.get_mut(&key) {
-            return *was_woken = true;
+            *was_woken = true;
+            return Step::Passed;
         }
         if let Some(flight) = self.flights.get_mut(&key) {
             lane.keep_place(cluster, &key);
             if !flight.lanes.contains(&index) {
                 flight.lanes.push(index);
             }
-            return;
+            return Step::Passed;
         }
         if let Some(decision) = lane.follow_ups.remove(&key) {
             // This turn may also have stood for a wake-up.
             lane.queue.push(&key);
-            return self.carry_out(index, key, Ok(decision), cluster, now);
+            self.carry_out(index, key, Ok(decision), cluster, now);
+            return Step::Passed;
         }
         if let Some(not_before) = lane.held_until(&key).filter(|not_before| now < *not_before) {
-            return lane.queue.push_at(&key, not_before);
+            lane.queue.push_at(&key, not_before);
+            return Step::Passed;
         }
 
         self.seed = self.seed.wrapping_add(1);
         let outcome = lane.reconcile(cluster, &key, &Context::new(now, self.leader_since, self.seed));
         self.carry_out(index, key, outcome, cluster, now);
+        Step::Reconciled(index)
     }
 
     fn carry_out(

@@ -29,6 +29,9 @@ pub(super) struct Lane {
     /// When to wake every key again, after a panic that may have lost a wake-up.
     pub restart_at: Option<Timestamp>,
     restarts: Backoff,
+    /// Since the meters last took them, as is `new_conflicts`.
+    pub new_failures: u64,
+    pub new_conflicts: u64,
 }
 
 impl Lane {
@@ -42,6 +45,8 @@ impl Lane {
             follow_ups: HashMap::new(),
             restart_at: None,
             restarts: fresh_backoff(),
+            new_failures: 0,
+            new_conflicts: 0,
         };
         lane.start(cluster, now);
         lane
@@ -62,6 +67,7 @@ impl Lane {
             let (name, wait) = (self.reconciler.name(), next_wait(&mut self.restarts));
             tracing::error!("{name} failed to say where to look, and will look at everything in {wait}: {why}");
             self.restart_at = Some(now + wait);
+            self.new_failures += 1;
         }
     }
 
@@ -86,6 +92,7 @@ impl Lane {
     }
 
     pub fn back_off(&mut self, key: ObjectKey, why: &str, now: Timestamp) {
+        self.new_failures += 1;
         let (backoff, not_before) = self.failing.entry(key.clone()).or_insert_with(|| (fresh_backoff(), now));
         let wait = next_wait(backoff);
         tracing::error!("{} failed on {key} and will try again in {wait}: {why}", self.reconciler.name());
@@ -95,6 +102,7 @@ impl Lane {
 
     /// Losing a race is normal. Losing every one must not keep etcd and a core busy.
     pub fn note_conflict(&mut self, key: &ObjectKey, now: Timestamp) {
+        self.new_conflicts += 1;
         let (count, not_before) = self.conflicts.entry(key.clone()).or_default();
         *count = count.saturating_add(1);
         if let Some(excess) = count.checked_sub(FREE_CONFLICTS) {

@@ -53,8 +53,21 @@ impl Membership {
             self.lease.send_replace(None);
             if !is_stopping {
                 tracing::warn!("the etcd lease is gone; getting another");
-            } else if let Err(error) = lease.revoke(&self.etcd).await {
+            } else if let Err(error) = self.give_up(&lease).await {
                 tracing::warn!("could not give up the etcd lease, which will run out instead: {error}");
+            }
+        }
+    }
+
+    /// The member that was last used may be the one that is going down with this process.
+    async fn give_up(&self, lease: &Lease) -> Result<(), StoreError> {
+        let mut members_left = self.etcd.endpoints().split(',').count();
+        loop {
+            members_left -= 1;
+            match lease.revoke(&self.etcd).await {
+                Err(StoreError::Unavailable { .. }) if members_left > 0 => {}
+                Err(StoreError::LeaseGone) => return Ok(()),
+                outcome => return outcome,
             }
         }
     }

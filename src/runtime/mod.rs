@@ -54,8 +54,10 @@ mod effects;
 mod engine;
 mod lane;
 mod membership;
+mod meters;
 mod queue;
 mod reconciler;
+mod threads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,6 +66,7 @@ pub use controller::Controller;
 #[cfg(test)]
 pub(crate) use engine::Engine;
 pub(crate) use membership::CONTROLLERS_PREFIX;
+pub(crate) use meters::Meters;
 pub use queue::Wake;
 pub use reconciler::{Decision, Failure, Outcome, Reconciler};
 
@@ -80,6 +83,9 @@ pub struct Runtime {
     address: Option<String>,
     /// For a controller, the rules that it gives a new cluster's `default`.
     founding_rules: Option<NamespaceSpec>,
+    /// How long the mirror goes on following after the lead is handed over.
+    linger: Duration,
+    meters: Arc<Meters>,
     reconcilers: Vec<Arc<dyn Reconciler>>,
 }
 
@@ -94,12 +100,14 @@ impl Runtime {
             effect_timeout: Duration::from_secs(30),
             address: None,
             founding_rules: None,
+            linger: Duration::ZERO,
+            meters: Arc::default(),
             reconcilers: Vec::new(),
         }
     }
 
-    pub(crate) fn for_controller(etcd: EtcdConfig, address: String) -> Self {
-        Self { leader_key: election::KEY.into(), address: Some(address), ..Self::new(etcd, "") }
+    pub(crate) fn for_controller(etcd: EtcdConfig, address: String, meters: Arc<Meters>, linger: Duration) -> Self {
+        Self { leader_key: election::KEY.into(), address: Some(address), meters, linger, ..Self::new(etcd, "") }
     }
 
     pub(crate) fn founding(self, rules: NamespaceSpec) -> Self {
@@ -138,6 +146,6 @@ impl Runtime {
         mirror: Arc<Mirror>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), StoreError> {
-        driver::run(self, etcd, mirror, shutdown).await
+        threads::run(self, etcd, mirror, shutdown).await
     }
 }

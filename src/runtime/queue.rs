@@ -29,6 +29,11 @@ impl WorkQueue {
         }
     }
 
+    /// How many keys wait for their turn, not counting those that wait for a time.
+    pub fn depth(&self) -> usize {
+        self.is_ready.len()
+    }
+
     /// Has lower keys wait until this one is resumed.
     pub fn keep_place(&mut self, key: &ObjectKey, priority: u8) {
         self.away.entry(priority).or_default().insert(key.clone());

@@ -1,6 +1,7 @@
 //! Readiness, and the audit behind `orchctl doctor`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -13,10 +14,35 @@ use crate::state::audit::audit;
 use crate::state::{Record, Table};
 use crate::store::{StoreError, election};
 
+/// A read waits only a little longer than this for the mirror, and then fails.
+const LONGEST_LAG: Duration = Duration::from_secs(3);
+
+/// A full etcd leaves it ready: reads and deletes still work, and every other controller is in the same state.
 pub(super) async fn ready(State(api): State<Arc<Api>>) -> ApiResult<&'static str> {
-    api.mirror.subscribe().borrow().clone()?;
-    api.etcd.read([election::KEY]).await?;
+    api.fitness()?;
+    api.etcd.read([election::KEY]).await.map_err(|error| api.for_anybody(error))?;
     Ok("ok\n")
+}
+
+impl Api {
+    /// Why it should get no requests, as far as that is known without asking etcd.
+    pub(super) fn fitness(&self) -> ApiResult<()> {
+        if self.leaving.is_cancelled() {
+            return Err(ApiError::unavailable("this controller is shutting down"));
+        }
+        match self.mirror.lag().map_err(|error| self.for_anybody(error))? {
+            lag if lag > LONGEST_LAG => Err(ApiError::unavailable(format!("its watch is {lag:.0?} behind etcd"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Readiness is open to strangers, who need not learn where etcd is.
+    fn for_anybody(&self, error: StoreError) -> ApiError {
+        match self.tls {
+            Some(_) => ApiError::unavailable("this controller cannot reach etcd, or has not loaded the cluster yet"),
+            None => error.into(),
+        }
+    }
 }
 
 pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Diagnosis>> {

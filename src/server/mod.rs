@@ -15,6 +15,7 @@ mod kinds;
 mod kubernetes;
 mod launch;
 pub(crate) mod loopback;
+pub(crate) mod metrics;
 mod operations;
 mod options;
 mod policy;
@@ -61,6 +62,9 @@ struct Api {
     keyring: Keyring,
     feed: inputs::Feed,
     disabled_loops: Vec<OptionalLoop>,
+    metrics: metrics::Metrics,
+    /// Cancelled when the controller is asked to end, which `--shutdown-delay` later it does.
+    leaving: CancellationToken,
     /// Ends watches and followed logs.
     shutdown: CancellationToken,
 }
@@ -72,12 +76,12 @@ impl Api {
     }
 }
 
-/// Serves the API and stands for election, until `shutdown`.
+/// Serves the API and stands for election, until `leaving`.
 pub(crate) async fn run(
     config: EtcdConfig,
     options: ControllerOptions,
     listener: connection::Listener,
-    shutdown: CancellationToken,
+    leaving: CancellationToken,
 ) -> anyhow::Result<()> {
     anyhow::ensure!(
         options.lease_ttl >= crate::model::Duration::from_secs(2),
@@ -95,6 +99,7 @@ pub(crate) async fn run(
     let _compaction = (!compact_every.is_zero())
         .then(|| AbortOnDropHandle::new(tokio::spawn(compaction::run(etcd.clone(), compact_every))));
 
+    let shutdown = CancellationToken::new();
     let api = Api {
         etcd: etcd.clone(),
         mirror: Arc::clone(&mirror),
@@ -105,6 +110,8 @@ pub(crate) async fn run(
         keyring: keyring.unwrap_or_default(),
         feed: inputs::Feed::new(),
         disabled_loops: options.disabled_loops.clone(),
+        metrics: metrics::Metrics::new(options.etcd_quota),
+        leaving: leaving.clone(),
         shutdown: shutdown.clone(),
     };
     let founding_rules = policy::founding_rules(api.tls.is_some());
@@ -113,15 +120,23 @@ pub(crate) async fn run(
     let _feed = AbortOnDropHandle::new(tokio::spawn(async move { fed.feed.run(&fed.mirror, &fed.etcd).await }));
     let told = Arc::clone(&api);
     let _access = AbortOnDropHandle::new(tokio::spawn(async move { told.access_changes.follow(&told.mirror).await }));
+    let _observer = AbortOnDropHandle::new(tokio::spawn(metrics::observe_etcd(Arc::clone(&api))));
+    let (meters, delay) = (Arc::clone(&api.metrics.loops), options.shutdown_delay.into());
     discovery::start_dns(&api, &options.dns).await?;
     let routes = routes::router(api, &options.exposure).into_make_service_with_connect_info::<connection::Peer>();
     let server = axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
     let server = AbortOnDropHandle::new(tokio::spawn(server.into_future()));
     tracing::info!("serving the API at {address}");
 
-    let runtime = Runtime::for_controller(config, address).lease_ttl(options.lease_ttl.into());
+    let runtime = Runtime::for_controller(config, address, meters, delay).lease_ttl(options.lease_ttl.into());
     let runtime = runtime.founding(founding_rules);
-    with_loops(runtime, &options).run_on(etcd, mirror, shutdown.cancelled()).await?;
+    let close = async {
+        leaving.cancelled().await;
+        tokio::time::sleep(delay).await;
+        shutdown.cancel();
+        Ok(())
+    };
+    tokio::try_join!(with_loops(runtime, &options).run_on(etcd, mirror, leaving.cancelled()), close)?;
     if tokio::time::timeout(DRAIN_TIME, server).await.is_err() {
         tracing::warn!("closing connections that are still open");
     }

@@ -27,6 +27,12 @@ pub(crate) struct ControllerOptions {
     /// How much of etcd's history to keep, and how often to discard the rest; 0 leaves compaction to others
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     pub compact_every: Duration,
+    /// etcd's --quota-backend-bytes, for the metrics; etcd tells it by itself only from 3.6 on
+    #[arg(long, value_name = "SIZE")]
+    pub etcd_quota: Option<crate::model::Bytes>,
+    /// How long to go on serving after SIGTERM while /readyz fails, so that load balancers can move on
+    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    pub shutdown_delay: Duration,
     /// The keys that encrypt secrets in etcd, one a line, each from `openssl rand -base64 32`; the first seals, all open
     #[arg(long, value_name = "FILE")]
     pub secrets_key: Option<PathBuf>,

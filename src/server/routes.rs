@@ -9,7 +9,8 @@ use axum::{Router, middleware};
 
 use super::error::ApiError;
 use super::{
-    Api, ListenOptions, access, agents, backup, discovery, enrol, health, kubernetes, loopback, operations, write,
+    Api, ListenOptions, access, agents, backup, discovery, enrol, health, kubernetes, loopback, metrics, operations,
+    write,
 };
 
 pub(super) const OWN: &str = "/apis/orch.io/v1";
@@ -29,6 +30,7 @@ fn routes() -> Router<Arc<Api>> {
         .route(crate::model::AUTHORITIES_PATH, get(enrol::authorities))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(health::ready))
+        .route("/metrics", get(metrics::serve))
 }
 
 pub(super) fn router(api: Arc<Api>, exposure: &ListenOptions) -> Router {
@@ -38,6 +40,7 @@ pub(super) fn router(api: Arc<Api>, exposure: &ListenOptions) -> Router {
         .layer(DefaultBodyLimit::max(write::LARGEST_BODY))
         .layer(middleware::from_fn_with_state(Arc::clone(&api), access::guard))
         .layer(middleware::from_fn_with_state(exposure.is_local_only(), loopback::refuse_foreign))
+        .layer(middleware::from_fn_with_state(Arc::clone(&api), metrics::count_request))
         .with_state(api)
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod audit;
+mod census;
 mod change;
 mod cluster;
 mod context;
@@ -21,6 +22,7 @@ mod services;
 mod slots;
 mod view;
 
+pub(crate) use census::Census;
 pub use change::Change;
 pub(crate) use change::{Claim, Write};
 pub(crate) use cluster::Stored;

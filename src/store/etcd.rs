@@ -74,6 +74,7 @@ struct Members {
     current: AtomicUsize,
     prefix: String,
     endpoints: String,
+    tls: Option<Credentials>,
 }
 
 impl Etcd {
@@ -95,11 +96,16 @@ impl Etcd {
             current,
             prefix: config.prefix.clone(),
             endpoints: config.endpoints.join(","),
+            tls,
         })))
     }
 
     pub fn endpoints(&self) -> &str {
         &self.0.endpoints
+    }
+
+    pub fn tls(&self) -> Option<&Credentials> {
+        self.0.tls.as_ref()
     }
 
     /// The key as etcd knows it.

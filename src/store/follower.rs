@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::Sender;
 
 use super::etcd::after_prefix;
+use super::mirror::SYNC_KEY;
 use super::{Backoff, Etcd, Raw, RawEvent, StoreError, codec, format};
 use crate::model::{Leader, NamespaceSpec, Revision};
 use crate::state::{Cluster, Key, Stored, Table};
@@ -126,10 +127,10 @@ async fn check(etcd: &Etcd, leader_key: &str, uid: &str, seen: tokio::sync::watc
     loop {
         tokio::time::sleep(CHECK_EVERY).await;
         let seen_before = *seen.borrow();
-        let is_behind = match etcd.read([format::KEY, leader_key]).await {
+        let is_behind = match etcd.read([format::KEY, leader_key, SYNC_KEY]).await {
             Ok((revision, _)) if revision < seen_before => return stale("its revision went backwards"),
-            Ok((_, [format, leader])) => match format.as_ref().map(format::cluster_uid) {
-                Some(Ok(now)) if now == uid => leader.is_some_and(|leader| leader.revision > seen_before),
+            Ok((_, [format, landmarks @ ..])) => match format.as_ref().map(format::cluster_uid) {
+                Some(Ok(now)) if now == uid => landmarks.iter().flatten().any(|raw| raw.revision > seen_before),
                 Some(Err(error)) => return error,
                 _ => return stale("it holds another cluster now"),
             },

@@ -2,23 +2,24 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
-use super::{Etcd, StoreError};
+use super::{Etcd, StoreError, election};
 use crate::model::Revision;
 use crate::state::{Cluster, Observed};
 
 const JOURNAL_ENTRIES: usize = 1 << 15;
 const JOURNAL_BYTES: usize = 32 << 20;
-const SYNC_KEY: &str = "sync";
+pub(super) const SYNC_KEY: &str = "sync";
 /// A mirror that is behind and has not moved for this long may be waiting for somebody else's revision.
 const STALL: Duration = Duration::from_millis(250);
 /// The same, once others are known to write to this etcd.
 const SHARED_STALL: Duration = Duration::from_millis(5);
 const SYNC_TIMEOUT: Duration = Duration::from_secs(5);
+const MEASURE_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Mirror {
     pub cluster: RwLock<Cluster>,
@@ -26,6 +27,7 @@ pub(crate) struct Mirror {
     /// The cluster's revision, or why it is not being followed.
     progress: watch::Sender<Result<Revision, StoreError>>,
     is_shared: AtomicBool,
+    lag: Mutex<Duration>,
 }
 
 /// The latest changes, for the API's watches.
@@ -69,6 +71,7 @@ impl Mirror {
             journal: Mutex::default(),
             progress: watch::Sender::new(Err(loading)),
             is_shared: AtomicBool::new(false),
+            lag: Mutex::default(),
         }
     }
 
@@ -89,6 +92,33 @@ impl Mirror {
 
     pub fn subscribe(&self) -> watch::Receiver<Result<Revision, StoreError>> {
         self.progress.subscribe()
+    }
+
+    /// How long the mirror took, or has taken so far, to show what etcd was last seen to hold. Or why it does not follow.
+    pub fn lag(&self) -> Result<Duration, StoreError> {
+        self.progress.borrow().clone().map(|_| *self.lag.lock())
+    }
+
+    /// Keeps [`Mirror::lag`] up to date, and writes nothing. etcd's own revision may be somebody else's, so it goes by
+    /// the leader key, which the loops' transactions rewrite, and the key that a read writes when it is kept waiting.
+    pub async fn measure_lag(&self, etcd: &Etcd) {
+        let (mut progress, mut awaited) = (self.subscribe(), None::<(Revision, Instant)>);
+        loop {
+            let pause = tokio::time::sleep(MEASURE_EVERY);
+            if let Ok((current, landmarks)) = etcd.read([election::KEY, SYNC_KEY]).await {
+                let latest = landmarks.iter().flatten().map(|raw| raw.revision).max().unwrap_or_default();
+                // A restored etcd may never get back to a revision from before.
+                awaited = awaited.filter(|(revision, _)| *revision <= current).or(Some((latest, Instant::now())));
+            }
+            if let Some((wanted, since)) = awaited {
+                let shown = progress.wait_for(|progress| !progress.as_ref().is_ok_and(|reached| *reached < wanted));
+                if tokio::time::timeout(MEASURE_EVERY, shown).await.is_ok() {
+                    awaited = None;
+                }
+                *self.lag.lock() = since.elapsed();
+            }
+            pause.await;
+        }
     }
 
     /// Waits until the mirror shows every write that was acknowledged before the call.

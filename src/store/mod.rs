@@ -16,6 +16,7 @@ mod mirror;
 mod retry;
 #[cfg(feature = "full")]
 pub(crate) mod roles;
+mod space;
 pub(crate) mod version;
 mod watch;
 
@@ -27,4 +28,5 @@ pub(crate) use follower::{Decoded, Following, Interest, follow};
 pub(crate) use lease::Lease;
 pub(crate) use mirror::Mirror;
 pub(crate) use retry::Backoff;
+pub(crate) use space::Space;
 pub(crate) use watch::RawEvent;

@@ -5,6 +5,7 @@ mod exec;
 mod files;
 mod guard;
 mod log;
+mod metrics;
 mod target;
 mod usage;
 
@@ -32,6 +33,8 @@ pub(super) fn router(node: Arc<Node>, exposure: &ListenOptions) -> Router {
         .route("/v1/allocations/{id}/restart", post(control::restart))
         .route("/v1/usage", post(usage::measure))
         .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(metrics::ready))
+        .route("/metrics", get(metrics::serve))
         .fallback(async || {
             Refusal(StatusCode::NOT_FOUND, "an agent has no such route; the API is on controllers".into())
         })

@@ -59,10 +59,15 @@ async fn task(handle: &Handle, task: &Task) -> Result<Option<(String, TaskUsage)
         return Ok(None);
     }
     let used = used.ok_or_else(|| format!("task {} cannot be measured", task.name))?;
+    let memory_limit = memory_limit(handle, task);
+    Ok(Some((task.name.clone(), TaskUsage { used, reserved: task.resources.reserved(), memory_limit })))
+}
+
+/// `None` when this node cannot enforce it.
+pub(super) fn memory_limit(handle: &Handle, task: &Task) -> Option<Bytes> {
     let limits = handle.node.fingerprint.abilities.get(ability::LIMITS);
     let is_limited = task.docker.is_some() || limits.is_some_and(|limits| limits.available);
-    let memory_limit = is_limited.then(|| task.resources.memory_limit());
-    Ok(Some((task.name.clone(), TaskUsage { used, reserved: task.resources.reserved(), memory_limit })))
+    is_limited.then(|| task.resources.memory_limit())
 }
 
 async fn machine() -> Result<MachineUsage, String> {
@@ -90,7 +95,7 @@ fn figures(stat_before: &str, stat_after: &str, meminfo: &str) -> Option<Machine
 }
 
 /// The numbers on the line whose first word is `name`.
-fn numbers(text: &str, name: &str) -> Option<Vec<u64>> {
+pub(super) fn numbers(text: &str, name: &str) -> Option<Vec<u64>> {
     let line = text.lines().find(|line| line.split_whitespace().next() == Some(name))?;
     Some(line.split_whitespace().filter_map(|word| word.parse().ok()).collect())
 }

@@ -36,6 +36,7 @@ pub(super) struct Material {
     pub authorities: String,
     pub own: Arc<CertifiedKey>,
     pub subject: Subject,
+    pub authorities_expire: i64,
     pub server: Arc<ServerConfig>,
     pub clients: Arc<dyn ClientCertVerifier>,
 }
@@ -45,6 +46,7 @@ impl Material {
         let (mut roots, trusted) = (RootCertStore::empty(), certificates("ca.crt", &files.authorities)?);
         let authority_hash = trusted.first().map(|first| sha256(first)).unwrap_or_default();
         let authorities = trusted.iter().map(|authority| to_pem(authority)).collect();
+        let authorities_expire = trusted.iter().filter_map(|it| Some(Subject::of(it)?.not_after)).max().unwrap_or(0);
         for authority in trusted {
             roots.add(authority).map_err(|error| format!("ca.crt: {error}"))?;
         }
@@ -68,7 +70,16 @@ impl Material {
         // Every connection shows its certificate afresh, so an expired one cannot live on in a ticket.
         server.session_storage = Arc::new(NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
-        Ok(Self { roots, authority_hash, authorities, own, subject, server: Arc::new(server), clients })
+        Ok(Self {
+            roots,
+            authority_hash,
+            authorities,
+            own,
+            subject,
+            authorities_expire,
+            server: Arc::new(server),
+            clients,
+        })
     }
 }
 

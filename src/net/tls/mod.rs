@@ -102,6 +102,11 @@ impl Credentials {
         self.current().authorities.clone()
     }
 
+    /// When the last authority in `ca.crt` expires, in seconds since 1970.
+    pub fn authorities_expire(&self) -> i64 {
+        self.current().authorities_expire
+    }
+
     /// For one connection. A client may come without a certificate, and one that it does show must be valid.
     pub fn server_config(&self) -> Arc<ServerConfig> {
         Arc::clone(&self.current().server)
