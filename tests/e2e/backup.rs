@@ -211,3 +211,23 @@ fn with_tls_default_allows_nothing_only_an_admin_backs_up_and_a_restore_in_place
     cluster.assert_settles();
     assert_eq!(cluster.pids("web"), pids);
 }
+
+#[test]
+fn batch_work_that_was_stopped_after_the_backup_has_failed_after_the_restore() {
+    let cluster = Cluster::start(1);
+    cluster.apply(job("work", "batch", 1, "trap 'exit 0' TERM; sleep 600 & wait"));
+    let id = cluster.wait_running("work", 1).remove(0).metadata.name;
+    let saved = cluster.orchctl("backup -").ok();
+    let report = || cluster.etcd.get(&format!("allocstatus/node-1/default/{id}")).unwrap_or_default()["status"].take();
+    cluster.orchctl("stop job work").ok();
+    wait_for("the stop", || report()["phase"] == "Complete");
+
+    // The agent still holds its last report when it finds the restored cluster.
+    cluster.agent("node-1").pause();
+    run(&mut cluster.etcd.etcdctl(&["del", "--prefix", "/orch/v1/"]), "").ok();
+    restore(&cluster, &saved).ok();
+    cluster.agent("node-1").resume();
+    wait_for("a new report", || report()["phase"] != "Running");
+    let status = report();
+    assert!(status["phase"] == "Failed" && status["message"].to_string().contains("before its work"), "{status}");
+}

@@ -233,6 +233,9 @@ impl Allocations {
     ) -> Result<(), StoreError> {
         let written_off = self.node.reporter.stored(key).is_some_and(|stored| stored.is_terminal());
         let current = handle.assignment();
+        if !written_off && should_run(&allocation) {
+            handle.update(|record, _| record.fail_if_cut_short());
+        }
         if written_off || !should_run(&allocation) {
             handle.update(|record, _| record.end(Ending::Stopped));
         } else if (&allocation.spec.job_ref, &self.cluster) != (&current.allocation.spec.job_ref, &current.cluster)

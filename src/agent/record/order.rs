@@ -104,6 +104,15 @@ impl Record {
             .or_else(|| workers().try_fold(Timestamp::default(), |last, (_, task)| Some(last.max(task.succeeded_at?))))
     }
 
+    /// A restore has undone the stop. Work that it cut short must not pass for done.
+    pub fn fail_if_cut_short(&mut self) {
+        let is_batch = self.assignment.job_type.runs_to_completion();
+        if is_batch && self.ending == Some(Ending::Stopped) && self.done_at().is_none() {
+            let why = "it was stopped before its work was done, and etcd was then restored to an earlier state";
+            self.ending = Some(Ending::Failed(why.into()));
+        }
+    }
+
     fn time_limit(&self) -> Option<(Duration, Timestamp)> {
         let limit = self.assignment.group.time_limit?;
         Some((limit, self.admitted_at? + limit))
