@@ -69,6 +69,7 @@ fn make_files(options: &InitOptions) -> anyhow::Result<()> {
     let _lock = files::lock_private_folder(dir)?;
     let open = |folder, name, witness| Issuing::open(dir, folder, name, witness, options.renew, options.lifetime);
 
+    let is_new = !dir.join("ca").join(CERTIFICATE_FILE).exists();
     let orch = open("ca", "orch CA", "controller/tls")?;
     orch.server("controller/tls", identity::CONTROLLER, hosts(&options.host, options.server.as_slice()))?;
     orch.copy_to("controller/signer")?;
@@ -85,12 +86,18 @@ fn make_files(options: &InitOptions) -> anyhow::Result<()> {
     etcd.client("controller/agent-etcd", roles::AGENT)?;
 
     let secrets_key = dir.join("controller/secrets.key");
-    if !secrets_key.exists() {
+    // A later key would open none of the cluster's secrets, and could be copied over the one that does.
+    if is_new && !secrets_key.exists() {
         Keyring::create_if_absent(&secrets_key)?;
         say(format_args!("made {}", secrets_key.display()));
     }
     write_kubeconfig(options)?;
-    say(format_args!("{} has every credential", dir.display()));
+    if secrets_key.exists() {
+        say(format_args!("{} has every credential", dir.display()));
+    } else {
+        let path = secrets_key.display();
+        say(format_args!("{path} is missing, and is made only with a new CA: keep the one that the controllers have"));
+    }
     Ok(())
 }
 

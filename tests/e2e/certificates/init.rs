@@ -46,6 +46,12 @@ fn init_makes_only_what_is_missing_and_renews_on_request() {
     let served = String::from_utf8_lossy(&der(pki.join("controller/tls/tls.crt"))).into_owned();
     assert!(["orch.example", "other.example", "localhost"].iter().all(|host| served.contains(host)));
 
+    fs::remove_file(pki.join("controller/secrets.key")).unwrap();
+    for line in ["init pki", "init pki --renew"] {
+        let said = cluster.orchd(line).ok();
+        assert!(said.contains("secrets.key is missing") && !pki.join("controller/secrets.key").exists(), "{said}");
+    }
+
     fs::rename(pki.join("ca"), cluster.dir().join("offline")).unwrap();
     assert!(cluster.orchd("init pki").err().contains("put it back"));
 }
