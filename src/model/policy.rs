@@ -3,11 +3,13 @@
 use serde_json::json;
 
 use super::{
-    API_VERSION, DockerConfig, Group, JobSpec, LAST_APPLIED, Mount, MountType, Namespace, NamespaceSpec, NodeAccess,
-    Resource, Status, Task,
+    API_VERSION, DockerConfig, Duration, Group, JobSpec, LAST_APPLIED, Mount, MountType, Namespace, NamespaceSpec,
+    NodeAccess, Resource, Status, Task,
 };
 
 const NAMED: usize = 5;
+/// For `shutdownDelay` and `killTimeout` under a quota, which does not count a task that is stopping.
+const LONGEST_STOP_STEP: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 enum Access {
@@ -112,7 +114,7 @@ impl Namespace {
     pub(crate) fn admit(&self, name: &str, job: &JobSpec) -> Result<(), Box<Status>> {
         let breaches: Vec<_> = job.groups.iter().flat_map(|group| self.spec.allow.breaches(group)).collect();
         if breaches.is_empty() {
-            return Ok(());
+            return self.admit_stops(name, job);
         }
         let mut allow = self.spec.allow;
         breaches.iter().for_each(|(access, _)| *allow.switch(*access) = true);
@@ -136,6 +138,24 @@ impl Namespace {
             named.join("; "),
         );
         Err(Status::failure(403, "Forbidden", message).into())
+    }
+
+    fn admit_stops(&self, name: &str, job: &JobSpec) -> Result<(), Box<Status>> {
+        if !self.spec.quota.is_set() {
+            return Ok(());
+        }
+        for (group, task) in job.groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task))) {
+            let steps = [("shutdownDelay", task.shutdown_delay), ("killTimeout", task.kill_timeout)];
+            if let Some((field, time)) = steps.into_iter().find(|(_, time)| *time > LONGEST_STOP_STEP) {
+                let message = format!(
+                    "namespace {} does not allow job {name}: task {}/{} has a `{field}` of {time}, and under a quota \
+                     the most is {LONGEST_STOP_STEP}",
+                    self.metadata.name, group.name, task.name,
+                );
+                return Err(Status::failure(403, "Forbidden", message).into());
+            }
+        }
+        Ok(())
     }
 }
 

@@ -214,3 +214,22 @@ fn a_full_quota_lets_a_job_roll_and_holds_back_growth_canaries_system_jobs_and_r
     }
     cluster.assert_settles();
 }
+
+#[test]
+fn under_a_quota_a_task_may_not_take_long_to_stop() {
+    let cluster = Cluster::start(0);
+    for field in ["shutdownDelay", "killTimeout"] {
+        let with = |time: &str| {
+            let mut slow = job("slow", "service", 1, SLEEP);
+            task(&mut slow)[field] = time.into();
+            slow
+        };
+        set_quota(&cluster, json!({}));
+        cluster.apply(with("365d"));
+        set_quota(&cluster, json!({"allocations": 5}));
+        let said = cluster.orchctl_with("apply -f -", with("601s")).err();
+        assert!(said.contains(&format!("main/main has a `{field}`")) && said.contains("the most is 10m"), "{said}");
+        assert!(cluster.orchctl("scale job/slow --count 2").err().contains(field));
+        cluster.apply(with("10m"));
+    }
+}
