@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 
 use super::error::{ApiError, ApiResult};
-use super::{Api, secrets};
+use super::{Api, enrol, secrets};
 use crate::model::{Controller, Diagnosis, Finding, Leader};
 use crate::runtime::CONTROLLERS_PREFIX;
 use crate::state::audit::audit;
@@ -46,10 +46,10 @@ impl Api {
 }
 
 pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Diagnosis>> {
-    let room_trouble = match api.etcd.is_full().await {
-        // Some versions show their alarms only to root.
-        Err(StoreError::Refused(_)) => Some("etcd does not tell this controller's user whether it is full".into()),
-        is_full => is_full?.then(|| StoreError::Full.to_string()),
+    let is_full = match api.etcd.is_full().await {
+        // Some versions show their alarms only to root, which is no fault of the cluster's.
+        Err(StoreError::Refused(_)) => false,
+        is_full => is_full?,
     };
     api.mirror.sync(&api.etcd).await?;
     let (revision, [leader]) = api.etcd.read([election::KEY]).await?;
@@ -64,11 +64,12 @@ pub(super) async fn diagnosis(State(api): State<Arc<Api>>) -> ApiResult<Json<Dia
 
     let audit_all = move || {
         let findings = audit(&api.mirror.cluster.read());
-        [findings, unserved_requests(&api), secrets::audit(&api)].concat()
+        [findings, unserved_requests(&api), secrets::audit(&api), enrol::audit(&api)].concat()
     };
     let audit = tokio::task::spawn_blocking(audit_all).await;
     let mut findings = audit.map_err(|error| ApiError::new(500, "InternalError", error.to_string()))?;
-    if let Some(message) = room_trouble {
+    if is_full {
+        let message = StoreError::Full.to_string();
         findings.insert(0, Finding { invariant: "room in etcd".into(), message, once_settled: false });
     }
     if leader.is_none() {

@@ -18,7 +18,7 @@ use super::error::{ApiError, ApiResult};
 use super::target::Target;
 use super::write::Written;
 use crate::model::{
-    Duration, EnrolAnswer, EnrolRequest, Enrolment, ObjectMeta, Revision, Status, check_node_name, identity,
+    Duration, EnrolAnswer, EnrolRequest, Enrolment, Finding, ObjectMeta, Revision, Status, check_node_name, identity,
 };
 use crate::net::pki::{Profile, Usage, subject_of};
 use crate::net::tls::{Subject, sha256};
@@ -101,12 +101,34 @@ pub(super) fn check_agent(api: &Api, cluster: &Cluster, node: &str, caller: Opti
     };
     if api.registrar.is_some() && enrolment(cluster, node).is_none_or(|known| known.key_hash != caller.key_hash) {
         let why = format!(
-            "node {node} was deleted, or has joined with another key: to enrol this machine again, remove credentials/ \
-             from its data folder and run `orchd join`"
+            "node {node} was deleted, is newer than a restored backup, or has joined with another key: {}",
+            how_to_enrol_again(node)
         );
         return Err(ApiError::new(403, "Forbidden", why));
     }
     Ok(())
+}
+
+fn how_to_enrol_again(node: &str) -> String {
+    format!(
+        "to enrol it again, remove credentials/cluster.json from its data folder, and run there, with its --data-dir, \
+         the command that `orchctl create token --enrol --node {node}` prints"
+    )
+}
+
+/// Nodes that are given work, but neither secrets nor new credentials.
+pub(super) fn audit(api: &Api) -> Vec<Finding> {
+    if api.registrar.is_none() {
+        return Vec::new();
+    }
+    let cluster = api.mirror.cluster.read();
+    let leased = cluster.nodes().iter().filter(|(_, state)| state.lease.is_some());
+    let finding = |node: &str| Finding {
+        invariant: "nodes are enrolled".into(),
+        message: format!("node {node} has no enrolment, so it gets no secrets: {}", how_to_enrol_again(node)),
+        once_settled: true,
+    };
+    leased.filter(|(node, _)| enrolment(&cluster, node).is_none()).map(|(node, _)| finding(node)).collect()
 }
 
 pub(super) fn enrolment<'a>(cluster: &'a Cluster, node: &str) -> Option<&'a Enrolment> {

@@ -142,3 +142,28 @@ fn the_printed_command_enrols_a_node_and_only_a_bound_token_takes_a_name_over() 
     run_a_reader(&cluster, "app");
     assert!(!(cluster.controller().log() + &agent.log()).contains(token));
 }
+
+#[test]
+fn a_node_that_is_newer_than_a_restored_backup_is_told_how_to_enrol_again() {
+    let cluster = Cluster::secure(0);
+    cluster.orchctl("backup saved").ok();
+    let agent = cluster.new_agent("node-1").start();
+    run(&mut cluster.etcd.etcdctl(&["del", "--prefix", "/orch/v1/"]), "").ok();
+    cluster.orchctl(&format!("restore saved --etcd {} --etcd-tls pki/etcd-root", cluster.etcd.url())).ok();
+    wait_for("the controller", || cluster.api("GET", "/readyz", &json!(null)).code == 200);
+    wait_for("the node to be back", || cluster.etcd.get("nodeleases/node-1").is_some());
+
+    let (file, command) = ("credentials/cluster.json", "create token --enrol --node node-1");
+    let has_remedy = |said: &str| said.contains(file) && said.contains(command);
+    cluster.apply(reader(&cluster, "app"));
+    wait_for("secrets to be refused", || has_remedy(&cluster.get("allocations").to_string()));
+    let doctor = cluster.orchctl("doctor");
+    assert!(doctor.code == 1 && has_remedy(&format!("{}{}", doctor.stdout, doctor.stderr)), "{doctor:?}");
+
+    fs::remove_file(cluster.dir().join("node-1").join(file)).unwrap();
+    let printed = cluster.orchctl(command).ok();
+    cluster.orchd(&format!("{} --data-dir node-1", printed.trim().strip_prefix("orchd ").unwrap())).ok();
+    run_a_reader(&cluster, "app");
+    cluster.assert_settles();
+    assert!(agent.is_running());
+}
