@@ -7,7 +7,7 @@ use super::events::Subjects;
 use super::namespaces::Namespaces;
 use super::owners::Dependents;
 use super::relations::Relations;
-use super::{Alloc, Claim, JobState, Key, NodeState, Presence, Record, Relation, Table};
+use super::{Alloc, Claim, JobState, Key, Loads, NodeState, Presence, Record, Relation, Table};
 use crate::model::{
     Action, Allocation, Definition, EvaluationPhase, Job, Node, Request, Resource, Revision, SchedulerConfig,
     SchedulerSettings, Timestamp,
@@ -113,6 +113,7 @@ pub struct Cluster {
     damaged: BTreeMap<Key, String>,
     jobs: BTreeMap<ObjectKey, JobState>,
     nodes: BTreeMap<String, NodeState>,
+    loads: Loads,
     allocations_by_id: BTreeMap<String, Arc<Allocation>>,
     blocked_jobs: BTreeSet<ObjectKey>,
     system_jobs: BTreeSet<ObjectKey>,
@@ -199,6 +200,10 @@ impl Cluster {
     /// Also has an entry for a deleted node while anything refers to it.
     pub(crate) fn nodes(&self) -> &BTreeMap<String, NodeState> {
         &self.nodes
+    }
+
+    pub(crate) fn loads(&self) -> &Loads {
+        &self.loads
     }
 
     pub(crate) fn presence(&self, node: &str) -> Presence {
@@ -295,9 +300,7 @@ impl Cluster {
         if let Some((namespace, amount)) = &claim.quota {
             self.namespaces.count_claim(namespace, *amount, add);
         }
-        if !add {
-            self.drop_node_if_empty(&claim.node);
-        }
+        self.tidy_node(&claim.node);
     }
 
     /// A copy with one job, on which to try things. Its nodes and its namespace are as full as the real ones.
@@ -309,6 +312,7 @@ impl Cluster {
         }
         for (name, node) in &self.nodes {
             copy.node_entry(name).imitate(node);
+            copy.tidy_node(name);
         }
         copy.namespaces.imitate(&self.namespaces, &job.namespace);
         copy
@@ -446,12 +450,17 @@ impl Cluster {
             }
         }
         if let Some(node) = &observed.node {
-            self.drop_node_if_empty(node);
+            self.tidy_node(node);
         }
     }
 
-    fn drop_node_if_empty(&mut self, name: &str) {
-        if self.nodes.get(name).is_some_and(NodeState::is_empty) {
+    fn tidy_node(&mut self, name: &str) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        let load = node.load();
+        if load != node.listed_at {
+            self.loads.shift(name, std::mem::replace(&mut node.listed_at, load), load);
+        }
+        if node.is_empty() {
             self.nodes.remove(name);
         }
     }

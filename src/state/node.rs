@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Alloc, Change, Claim, Key, ObjectKey, Table};
+use super::{Alloc, Change, Claim, Key, Load, ObjectKey, Table};
 use crate::model::{Desired, Drain, Event, Exclusive, Node, NodeInfo, NodeLease, NodePhase, Resources, Revision};
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub(crate) struct NodeState {
     /// By allocations that should run, and by changes that are on their way to etcd.
     used: Resources,
     exclusives: BTreeMap<Exclusive, Users>,
+    /// Where the cluster's [`Loads`](super::Loads) has it.
+    pub(super) listed_at: Option<Load>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,6 +51,7 @@ impl Default for NodeState {
             damaged: BTreeSet::new(),
             used: Resources::NONE,
             exclusives: BTreeMap::new(),
+            listed_at: None,
         }
     }
 }
@@ -100,6 +103,11 @@ impl NodeState {
 
     pub fn used(&self) -> Resources {
         self.used
+    }
+
+    /// `None` without a lease.
+    pub(super) fn load(&self) -> Option<Load> {
+        self.lease.as_ref().map(|lease| Load { capacity: lease.spec.capacity, used: self.used })
     }
 
     /// How many allocations that should run, or are about to be placed, have it.

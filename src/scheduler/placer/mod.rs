@@ -4,6 +4,7 @@ mod dimension;
 mod field;
 mod ranking;
 mod room;
+mod shortlist;
 mod taken;
 #[cfg(test)]
 mod tests;
@@ -14,12 +15,13 @@ use std::collections::{BTreeMap, HashMap};
 use field::{Field, Measure};
 use ranking::Score;
 use room::{Demand, Room};
+use shortlist::Shortlist;
 pub(super) use taken::Taken;
 pub(super) use victims::Preemptible;
 
-use super::filter::{Filter, Obstacle};
+use super::filter::{Filter, Limit, Obstacle};
 use crate::model::{Algorithm, Exclusive, Group, JobSpec, NodeInfo, Pinned, Resources, Unplaced};
-use crate::state::{Alloc, Claim, Cluster, NodeState, Presence, SlotId, Slots};
+use crate::state::{Alloc, Claim, Cluster, Load, NodeState, Presence, SlotId, Slots};
 
 /// One instance's wishes beyond what its group asks.
 #[derive(Clone, Copy)]
@@ -58,6 +60,8 @@ pub(super) struct Placer<'a> {
     filter: Filter<'a>,
     packing: Packing<'a>,
     preemptible: Option<Preemptible<'a>>,
+    /// For a group that likes all nodes equally. It then needs the field only when none has room.
+    shortlist: Option<Shortlist<'a>>,
     /// Made on first use. A job for every node has no choice to make.
     field: Option<Field<'a>>,
     /// The last instance that had a choice and found no node.
@@ -90,7 +94,11 @@ impl<'a> Placer<'a> {
         let algorithm = cluster.scheduler_settings().algorithm;
         let (filter, packing) =
             (Filter::new(job, group), Packing { demand: Demand::of(group), algorithm, count, neighbours });
+        let is_indifferent = [&job.affinities, &group.affinities].iter().all(|it| it.is_empty())
+            && [&job.spreads, &group.spreads].iter().all(|it| it.is_empty())
+            && Limit::all(job, group).is_empty();
         Self {
+            shortlist: is_indifferent.then(|| Shortlist::new(cluster.loads(), packing.demand.resources, algorithm)),
             cluster,
             slots,
             job,
@@ -173,8 +181,7 @@ impl<'a> Placer<'a> {
     }
 
     fn candidate(&self, name: &str) -> Option<Candidate<'a>> {
-        let (name, state) = self.cluster.nodes().get_key_value(name)?;
-        Some(Candidate { name, state, info: self.filter.admits(name, state).ok()? })
+        Candidate::named(name, self.cluster, &self.filter)
     }
 
     /// The node if it qualifies, and whether the instance fits there as it is.
@@ -190,6 +197,14 @@ impl<'a> Placer<'a> {
     /// The best node, and whether the instance fits there as it is.
     fn choose(&mut self, ask: Ask<'a>, taken: &Taken<'a>) -> Option<(Candidate<'a>, bool)> {
         let packing = &self.packing;
+        if let Some(shortlist) = &mut self.shortlist {
+            let candidate = |name: &str| Candidate::named(name, self.cluster, &self.filter);
+            let score = |name: &str| packing.score(candidate(name)?, ask, taken);
+            let preferred = ask.prefer.filter(|name| score(name).is_some());
+            if let Some(node) = preferred.or_else(|| shortlist.best(ask, taken, score)).and_then(candidate) {
+                return Some((node, true));
+            }
+        }
         let field = self.field.get_or_insert_with(|| {
             Field::new(self.cluster, self.slots, (self.job, packing.demand.group), &self.filter, packing.count)
         });
@@ -207,6 +222,13 @@ impl<'a> Placer<'a> {
     }
 }
 
+impl<'a> Candidate<'a> {
+    fn named(name: &str, cluster: &'a Cluster, filter: &Filter<'a>) -> Option<Self> {
+        let (name, state) = cluster.nodes().get_key_value(name)?;
+        Some(Self { name, state, info: filter.admits(name, state).ok()? })
+    }
+}
+
 impl Ask<'_> {
     fn replaces_on(&self, node: &str) -> bool {
         self.freeing.is_some_and(|alloc| alloc.node() == node)
@@ -219,17 +241,13 @@ impl<'a> Packing<'a> {
     fn score(&self, node: Candidate<'a>, ask: Ask<'a>, taken: &Taken<'a>) -> Option<Score> {
         let room = Room::at_present(node, taken, ask.freeing);
         room.check(&self.demand).ok()?;
-        let (load, capacity) = (room.load_with(&self.demand), node.info.capacity);
-        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-        let fullness = (share(load.cpu.as_millis(), capacity.cpu.as_millis())
-            + share(load.memory.get(), capacity.memory.get()))
-            / 2.0;
-        let merit = if self.algorithm == Algorithm::Spread { 1.0 - fullness } else { fullness };
+        let load = Load { capacity: node.info.capacity, used: room.load_with(&self.demand) };
         let stays = ask.replaces_on(node.name);
         let neighbours = self.neighbours.get(node.name).copied().unwrap_or(0).saturating_sub(u32::from(stays));
-        let crowding = if neighbours == 0 { 0.0 } else { share(u64::from(neighbours) + 1, u64::from(self.count)) };
+        let crowding = if neighbours == 0 { 0.0 } else { f64::from(neighbours + 1) / f64::from(self.count.max(1)) };
+        let score = Score::of_load(load, self.algorithm, crowding);
         // A tie keeps an instance where its image and files are.
-        Some(Score { fit: ((merit - crowding) * 1e12) as i64 + i64::from(stays), ..Score::default() })
+        Some(Score { fit: score.fit + i64::from(stays), ..score })
     }
 }
 

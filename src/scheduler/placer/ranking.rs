@@ -8,6 +8,9 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
+use crate::model::Algorithm;
+use crate::state::Load;
+
 /// Higher is better, and each field decides before the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Score {
@@ -18,7 +21,15 @@ pub(super) struct Score {
     pub fit: i64,
 }
 
-const UNKNOWN: Score = Score { mildness: i64::MAX, preference: 0, fit: 0 };
+impl Score {
+    /// The load's fullness or emptiness, less `crowding`.
+    pub fn of_load(load: Load, algorithm: Algorithm, crowding: f64) -> Self {
+        let merit = if algorithm == Algorithm::Spread { 1.0 - load.fullness() } else { load.fullness() };
+        Self { fit: ((merit - crowding) * 1e12) as i64, ..Self::default() }
+    }
+}
+
+pub(super) const UNKNOWN: Score = Score { mildness: i64::MAX, preference: 0, fit: 0 };
 const ROOT: usize = 0;
 
 struct Entry {

@@ -3,6 +3,7 @@
 mod constraints;
 mod preemption;
 mod preferences;
+mod shortlist;
 
 use std::collections::BTreeMap;
 
