@@ -26,6 +26,10 @@ pub(super) fn to_admit(head: Option<&Head>, edit: &Edit) -> Option<JobSpec> {
 
 /// Gives a guard on the namespace that allows it, as it is now.
 pub(super) async fn admit(api: &Api, target: &Target, spec: &JobSpec) -> ApiResult<Change> {
+    if let Some(namespace) = &target.presumed_new_in {
+        namespace.admit(&target.name, spec)?;
+        return Ok(Change::default().relying_on(namespace));
+    }
     let key = Key::new(Table::Namespace, &[&target.namespace]);
     let (_, [raw]) = api.etcd.read([&key.to_string()]).await?;
     let namespace = match read::decode(&key, raw)? {

@@ -10,7 +10,7 @@ use super::Api;
 use super::error::{ApiError, ApiResult};
 use super::kinds::Kind;
 use super::kubernetes::kinds_of;
-use crate::model::{API_VERSION, FieldError, Status, Verb, nearest};
+use crate::model::{API_VERSION, FieldError, Namespace, Status, Verb, nearest};
 use crate::state::access::Deed;
 use crate::state::{Key, Table};
 
@@ -21,6 +21,8 @@ pub(super) struct Target {
     pub namespace: String,
     pub name: String,
     pub operation: String,
+    /// Set for an attempt that reads nothing: it takes the object to be new, and its namespace to be this.
+    pub presumed_new_in: Option<Arc<Namespace>>,
 }
 
 impl Target {
@@ -90,7 +92,13 @@ impl FromRequestParts<Arc<Api>> for Target {
             (true, true) if !name.is_empty() => {
                 return Err(not_served(format!("{plural} are under /namespaces/NAMESPACE/{plural}")));
             }
-            _ => Self { kind, namespace: namespace.into(), name: name.into(), operation: operation.into() },
+            _ => Self {
+                kind,
+                namespace: namespace.into(),
+                name: name.into(),
+                operation: operation.into(),
+                presumed_new_in: None,
+            },
         };
         parts.extensions.insert(target.clone());
         Ok(target)

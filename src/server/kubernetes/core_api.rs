@@ -33,7 +33,7 @@ pub(in crate::server) fn target(method: &Method, path: &str) -> ApiResult<Target
         (method, &(["namespaces", _, plural, ..] | [plural, ..]), _) => return Err(refusal(method, plural)),
         (method, [], _) => return Err(refusal(method, "")),
     };
-    Ok(Target { kind, namespace: namespace.into(), name: name.into(), operation: String::new() })
+    Ok(Target { kind, namespace: namespace.into(), name: name.into(), operation: String::new(), presumed_new_in: None })
 }
 
 /// The access check has found the target.

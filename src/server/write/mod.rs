@@ -89,48 +89,78 @@ pub(super) async fn serve(
     let (api, target, written) = (&*api, &target, &written);
     let is_dry = written.options.dry_run.is_some() || target.operation == "preview";
     access::check_attempt(&written.grant, target, written.patch_type.is_some(), is_dry)?;
-    let attempt = || async {
-        let found = if target.name.is_empty() { None } else { read::find(api, target).await? };
-        let mut plan = match (target.operation.as_str(), &found) {
-            ("stop" | "resize" | "undo" | "restart" | "scale", None) => return Err(target.not_found()),
-            ("scale", Some(found)) => scale::plan(api, target, written, found).await?,
-            ("stop" | "resize" | "undo" | "restart", Some(found)) => {
-                jobs::operate(api, target, found, job_operation(target, written)?).await?
-            }
-            _ => object::plan(api, target, written, is_creation, found.as_ref()).await?,
-        };
-        access::check_result(api, &written.grant, target, found.as_ref(), &plan.view)?;
-        let outcome = match found {
-            None => ApplyOutcome::Created,
-            Some(_) if plan.change.is_empty() => ApplyOutcome::Unchanged,
-            Some(_) => ApplyOutcome::Configured,
-        };
-        if target.operation == "preview" {
-            let preview = Preview { outcome, changes: plan.changes, notes: plan.notes, ..Preview::default() };
-            return Ok(Some(Json(preview).into_response()));
+    let mode = Mode { is_creation, is_dry };
+    // Guards make a wrong guess harmless. A refusal may come of a stale mirror, so it is never the answer.
+    if let Some(presumed) = presumed_new(api, target).filter(|_| !is_dry) {
+        match attempt(api, &presumed, written, mode).await {
+            Ok(Some(response)) => return Ok(response),
+            Err(error) if error.0.code >= 500 => return Err(error),
+            Ok(None) | Err(_) => {}
         }
-        if outcome == ApplyOutcome::Created {
-            plan.guards.extend(namespace_guard(api, target).await?);
+    }
+    retrying(|| attempt(api, target, written, mode)).await
+}
+
+#[derive(Clone, Copy)]
+struct Mode {
+    is_creation: bool,
+    is_dry: bool,
+}
+
+/// A job that the mirror lacks is almost always new, and can then be created in one call to etcd.
+fn presumed_new(api: &Api, target: &Target) -> Option<Target> {
+    if target.kind.table != Table::Job || target.name.is_empty() || api.mirror.subscribe().borrow().is_err() {
+        return None;
+    }
+    let cluster = api.mirror.cluster.read();
+    let namespace = cluster.namespace(&target.namespace).ok()??;
+    (namespace.metadata.deletion_timestamp.is_none() && cluster.record(&target.key()).is_none())
+        .then(|| Target { presumed_new_in: Some(Arc::clone(namespace)), ..target.clone() })
+}
+
+/// `None` means that a guard failed.
+async fn attempt(api: &Api, target: &Target, written: &Written, mode: Mode) -> ApiResult<Option<Response>> {
+    let Mode { is_creation, is_dry } = mode;
+    let found =
+        if target.name.is_empty() || target.presumed_new_in.is_some() { None } else { read::find(api, target).await? };
+    let mut plan = match (target.operation.as_str(), &found) {
+        ("stop" | "resize" | "undo" | "restart" | "scale", None) => return Err(target.not_found()),
+        ("scale", Some(found)) => scale::plan(api, target, written, found).await?,
+        ("stop" | "resize" | "undo" | "restart", Some(found)) => {
+            jobs::operate(api, target, found, job_operation(target, written)?).await?
         }
-        if written.options.dry_run.is_none() && outcome != ApplyOutcome::Unchanged {
-            let Some(revision) = api.commit(&plan.change, plan.guards).await? else { return Ok(None) };
-            plan.view = plan.view.at(revision);
-        }
-        let mut response = match target.operation.as_str() {
-            "scale" => answer(outcome, scale_of(target, &plan.view)?),
-            // `kubectl diff` compares this with what it has read, and would take a secret's values for removed.
-            _ if written.options.dry_run.is_some() && written.patch_type.is_some() => {
-                answer(outcome, read::in_full(api, &target.kind, &plan.view)?)
-            }
-            _ => match plan.new_token.filter(|_| !is_dry).and_then(|new| new.shown_with(&plan.view)) {
-                Some(token) => ([(CACHE_CONTROL, "no-store")], answer(outcome, token)).into_response(),
-                None => answer(outcome, Shown(&target.kind, &plan.view)),
-            },
-        };
-        warn(&mut response, &plan.notes);
-        Ok(Some(response))
+        _ => object::plan(api, target, written, is_creation, found.as_ref()).await?,
     };
-    retrying(attempt).await
+    access::check_result(api, &written.grant, target, found.as_ref(), &plan.view)?;
+    let outcome = match found {
+        None => ApplyOutcome::Created,
+        Some(_) if plan.change.is_empty() => ApplyOutcome::Unchanged,
+        Some(_) => ApplyOutcome::Configured,
+    };
+    if target.operation == "preview" {
+        let preview = Preview { outcome, changes: plan.changes, notes: plan.notes, ..Preview::default() };
+        return Ok(Some(Json(preview).into_response()));
+    }
+    if outcome == ApplyOutcome::Created {
+        plan.guards.extend(namespace_guard(api, target).await?);
+    }
+    if written.options.dry_run.is_none() && outcome != ApplyOutcome::Unchanged {
+        let Some(revision) = api.commit(&plan.change, plan.guards).await? else { return Ok(None) };
+        plan.view = plan.view.at(revision);
+    }
+    let mut response = match target.operation.as_str() {
+        "scale" => answer(outcome, scale_of(target, &plan.view)?),
+        // `kubectl diff` compares this with what it has read, and would take a secret's values for removed.
+        _ if written.options.dry_run.is_some() && written.patch_type.is_some() => {
+            answer(outcome, read::in_full(api, &target.kind, &plan.view)?)
+        }
+        _ => match plan.new_token.filter(|_| !is_dry).and_then(|new| new.shown_with(&plan.view)) {
+            Some(token) => ([(CACHE_CONTROL, "no-store")], answer(outcome, token)).into_response(),
+            None => answer(outcome, Shown(&target.kind, &plan.view)),
+        },
+    };
+    warn(&mut response, &plan.notes);
+    Ok(Some(response))
 }
 
 fn job_operation(target: &Target, written: &Written) -> ApiResult<jobs::Operation> {
@@ -149,6 +179,9 @@ async fn namespace_guard(api: &Api, target: &Target) -> ApiResult<Option<Compare
         return Ok(None);
     }
     let key = Key::new(Table::Namespace, &[&target.namespace]);
+    if let Some(namespace) = &target.presumed_new_in {
+        return Ok(Some(api.etcd.unchanged(key, namespace.metadata.resource_version)));
+    }
     let (_, [raw]) = api.etcd.read([&key.to_string()]).await?;
     match read::decode(&key, raw)? {
         None => Err(super::policy::missing(&target.namespace).into()),
