@@ -212,12 +212,16 @@ impl Cluster {
         let mut all = self.processes();
         all.retain(|process| !process.is_shim() && process.var("ORCH_JOB_NAME") == job);
         let is_top = |process: &&Process| all.iter().all(|other| other.pid != process.parent);
-        // A command check has its task's environment, and the agent or its helper for a parent.
-        let is_check = |process: &Process| {
-            Process::read(process.parent)
-                .is_some_and(|parent| parent.name == "orchd" || parent.args.get(1).is_some_and(|it| it == "--exec"))
+        // A command check has its task's environment, and the agent or its helper for a parent. Its processes come
+        // and go while the list is made, so the parent is read again, and what has ended by then does not count.
+        let is_task = |process: &&Process| {
+            let starts_checks =
+                |parent: &Process| parent.name == "orchd" || parent.args.get(1).is_some_and(|it| it == "--exec");
+            let was_missed = |parent: &Process| !parent.is_shim() && parent.var("ORCH_JOB_NAME") == job;
+            Process::read(process.parent).is_none_or(|parent| !starts_checks(&parent) && !was_missed(&parent))
+                && processes::is_alive(process.pid)
         };
-        all.iter().filter(is_top).filter(|process| !is_check(process)).cloned().collect()
+        all.iter().filter(is_top).filter(is_task).cloned().collect()
     }
 
     /// The pids of [`Cluster::tasks`]. While they stay the same, nothing was restarted.

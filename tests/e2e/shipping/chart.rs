@@ -161,8 +161,9 @@ fn the_charts_pods_run_jobs_on_agents_inside_and_outside_and_outlive_an_upgrade(
     .ok();
     ask("create secret greeting --from-literal word=hello").ok();
     let mut everywhere = job("everywhere", "system", 1, "echo $WORD from $ORCH_NODE_NAME; exec sleep 600");
-    everywhere["spec"]["groups"][0]["tasks"][0]["secrets"] =
-        json!([{"name": "greeting", "key": "word", "env": "WORD"}]);
+    everywhere["spec"]["groups"][0]["tasks"][0]["secrets"] = json!(["greeting"]);
+    everywhere["spec"]["groups"][0]["tasks"][0]["templates"] =
+        json!([{"env": true, "data": r#"WORD={{ secret "greeting" "word" }}"#}]);
     kubernetes.kubectl_with("apply -f -", &everywhere).ok();
     wait_for("the status in kubectl get", || {
         kubernetes.kubectl("get jobs.orch.io everywhere").ok().contains("Running")
