@@ -85,6 +85,9 @@ async fn repeat(handle: &Handle, index: usize, placed: &PlacedCheck, since: Time
 
 /// `None` when the check could not be run, which says nothing about the task.
 async fn probe(handle: &Handle, placed: &PlacedCheck) -> Option<Answer> {
+    if handle.node.is_simulated {
+        return Some(Ok(()));
+    }
     let check = &placed.check;
     let answer = async {
         match (&check.command, &check.http, placed.port) {

@@ -29,7 +29,7 @@ pub(super) struct DataDir {
     allocations: PathBuf,
     pub secrets: SecretsRoot,
     pub node_id: String,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl DataDir {
@@ -49,7 +49,14 @@ impl DataDir {
         // Tasks' users pass through it. Each allocation guards what is its own.
         fs::set_permissions(&allocations, Permissions::from_mode(0o711)).with_context(unusable)?;
         let secrets = SecretsRoot::open(&root.join("secrets")).with_context(unusable)?;
-        Ok(Self { root, allocations, secrets, node_id, _lock: lock })
+        Ok(Self { root, allocations, secrets, node_id, _lock: Some(lock) })
+    }
+
+    /// For a simulated node: a place where nothing is, and nothing can be made.
+    pub fn nowhere(node_id: String) -> Self {
+        let root = PathBuf::from("/dev/null/orch");
+        let (allocations, secrets) = (root.join("allocations"), SecretsRoot { path: root.join("secrets") });
+        Self { root, allocations, secrets, node_id, _lock: None }
     }
 
     pub fn allocation(&self, id: &str) -> AllocationDir {

@@ -57,7 +57,9 @@ impl Handle {
             record.settle(now);
             let changed = *record != before;
             if changed && !self.closed.load(Ordering::Relaxed) {
-                if let Err(error) = self.dir.save(record) {
+                if !self.node.is_simulated
+                    && let Err(error) = self.dir.save(record)
+                {
                     tracing::warn!(allocation = self.id, "cannot save its state: {error}");
                 }
                 self.publish(record);

@@ -29,6 +29,7 @@ mod restart;
 mod runner;
 mod session;
 mod shim;
+pub(crate) mod simulated;
 mod templates;
 mod users;
 
@@ -66,6 +67,8 @@ pub(crate) enum OnShutdown {
 /// What all parts of an agent share.
 struct Node {
     name: String,
+    /// It keeps nothing on disk, and its tasks and checks are make-believe.
+    is_simulated: bool,
     fingerprint: NodeInfo,
     data: data::DataDir,
     /// The folders with its credentials, which tasks are not shown.
@@ -132,6 +135,7 @@ pub(crate) async fn run(
     let enabled = |driver| options.node.drivers.contains(&driver);
     let node = Arc::new(Node {
         name,
+        is_simulated: false,
         data,
         credentials,
         shim: if enabled(DriverName::Process) { driver::find_shim() } else { Err(driver::NOT_ENABLED.into()) },

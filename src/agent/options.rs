@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use crate::model::{ALL_POOLS, Bytes, Cpu, DEFAULT_POOL, Duration, HostVolume, PortRange, check_node_name};
 use crate::server::ListenOptions;
 
+pub(super) const DEFAULT_LEASE_TTL: Duration = Duration::from_secs(10);
+
 /// How an agent is set up, apart from where etcd is.
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct AgentOptions {
@@ -24,7 +26,7 @@ pub(crate) struct AgentOptions {
     #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = crate::net::server_url)]
     pub server: Vec<String>,
     /// How long the node stays ready after its agent goes silent
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease_ttl)]
+    #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_LEASE_TTL, value_parser = lease_ttl)]
     pub lease_ttl: Duration,
     #[command(flatten)]
     pub node: NodeOptions,
@@ -93,7 +95,7 @@ impl AgentOptions {
             listen,
             exposure: ListenOptions::default(),
             server: Vec::new(),
-            lease_ttl: Duration::from_secs(10),
+            lease_ttl: DEFAULT_LEASE_TTL,
             node,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use etcd_client::{Txn, TxnOp, TxnOpResponse};
+use etcd_client::{Txn, TxnOp, TxnOpResponse, TxnResponse};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -24,9 +24,15 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    fn decode(key: &Key, raw: &Raw) -> Self {
-        let report = codec::decode(key, &raw.value, raw.revision).ok().and_then(|record| record.try_into().ok());
-        Self { revision: raw.revision, report }
+    fn decode(key: &Key, value: &[u8], revision: Revision) -> Self {
+        let report = codec::decode(key, value, revision).ok().and_then(|record| record.try_into().ok());
+        Self { revision, report }
+    }
+
+    /// What the transaction of a write whose guards failed has read instead.
+    fn found_by(key: &Key, answer: &TxnResponse) -> Option<Self> {
+        let TxnOpResponse::Get(found) = answer.op_responses().pop()? else { return None };
+        found.kvs().first().map(|pair| Self::decode(key, pair.value(), Revision(pair.mod_revision())))
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -99,7 +105,8 @@ impl Reporter {
 
     /// Takes a fresh list of this node's reports.
     pub fn listed(&self, reports: &[Raw]) {
-        let decode = |raw: &Raw| Key::parse(&raw.key).map(|key| (key.clone(), Stored::decode(&key, raw)));
+        let decode =
+            |raw: &Raw| Key::parse(&raw.key).map(|key| (key.clone(), Stored::decode(&key, &raw.value, raw.revision)));
         let mut books = self.books.lock();
         books.stored = reports.iter().filter_map(decode).collect();
         books.dirty = books.wanted.keys().cloned().collect();
@@ -142,7 +149,8 @@ impl Reporter {
             let guards = [etcd.exists(key.sibling(Table::Allocation)), etcd.unchanged(&key, over)];
             let value = codec::encode(&report.into());
             bytes += value.len();
-            transactions.push(TxnOp::txn(Txn::new().when(guards).and_then([etcd.put(&key, value)])));
+            let (put, get) = (etcd.put(&key, value), TxnOp::get(etcd.full_key(&key), None));
+            transactions.push(TxnOp::txn(Txn::new().when(guards).and_then([put]).or_else([get])));
             writes.push(Write { key, report: report.clone(), over });
         }
         (writes, transactions)
@@ -152,15 +160,18 @@ impl Reporter {
         let response = etcd.txn(Txn::new().and_then(transactions)).await?;
         let revision = Revision(response.header().map_or(0, |header| header.revision()));
         for (Write { key, report, over }, answer) in writes.iter().zip(response.op_responses()) {
-            let stored = if matches!(answer, TxnOpResponse::Txn(answer) if answer.succeeded()) {
+            let TxnOpResponse::Txn(answer) = answer else {
+                return Err(StoreError::Unusable("etcd's answer does not match the transaction".into()));
+            };
+            let stored = if answer.succeeded() {
                 Some(Stored { revision, report: Some(report.clone()) })
             } else {
-                let (_, [found]) = etcd.read([&key.to_string()]).await?;
-                if found.as_ref().map_or(Revision::ABSENT, |raw| raw.revision) == *over {
+                let found = Stored::found_by(key, &answer);
+                if found.as_ref().map_or(Revision::ABSENT, |found| found.revision) == *over {
                     // It was the other guard, then: the allocation is gone.
                     continue;
                 }
-                found.map(|raw| Stored::decode(key, &raw))
+                found
             };
             let mut books = self.books.lock();
             books.stored.remove(key);

@@ -4,22 +4,32 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse};
+use futures::FutureExt;
 
 use super::Node;
 use super::allocations::Allocations;
 use super::registration::RegisterError;
 use crate::model::Revision;
 use crate::state::{Key, Table};
-use crate::store::{Backoff, Etcd, EtcdConfig, StoreError, format};
+use crate::store::{Backoff, Etcd, EtcdConfig, Raw, StoreError, format};
 
 /// How often to make sure that a quiet watch has missed nothing.
 const PROBE_EVERY: Duration = Duration::from_secs(10);
+/// How long the watch has to deliver what a probe has overtaken.
+const CATCH_UP: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower<'a> {
     pub node: &'a Arc<Node>,
     pub etcd: &'a Etcd,
     pub config: &'a EtcdConfig,
     pub allocations: &'a mut Allocations,
+}
+
+/// The cluster that etcd holds.
+struct Cluster {
+    uid: String,
+    /// The key that says so.
+    format: Raw,
 }
 
 impl Follower<'_> {
@@ -59,7 +69,7 @@ impl Follower<'_> {
         let (prefix, reports) = (self.prefix(Table::Allocation), self.prefix(Table::Report));
         let (listed, reports) = tokio::try_join!(etcd.list(&prefix, revision), etcd.list(&reports, revision))?;
         node.reporter.listed(&reports);
-        self.allocations.listed(&cluster, listed);
+        self.allocations.listed(&cluster.uid, listed);
         drop(reports);
         self.allocations.reconcile(etcd).await?;
         if !node.contact.listed.is_cancelled() {
@@ -71,14 +81,20 @@ impl Follower<'_> {
         let (mut changes, mut claims) = tokio::try_join!(etcd.watch(&prefix, revision), etcd.watch(&claim, revision))?;
         node.contact.set_following(true);
         let follow = async {
-            let mut seen = revision;
-            let mut probes = tokio::time::interval_at((Instant::now() + PROBE_EVERY).into(), PROBE_EVERY);
+            let (mut seen, mut is_in_doubt) = (revision, false);
+            // Agents that came back together should not go on asking together.
+            let first_probe = Instant::now() + PROBE_EVERY.mul_f64(fastrand::f64());
+            let mut probes = tokio::time::interval_at(first_probe.into(), PROBE_EVERY);
             probes.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
             loop {
                 tokio::select! {
                     biased;
                     events = changes.next() => {
-                        let events = events?;
+                        let mut events = events?;
+                        // What has piled up is taken together, so the slower etcd is, the fewer calls it gets.
+                        while let Some(more) = changes.next().now_or_never() {
+                            events.extend(more?);
+                        }
                         // Wiping etcd deletes allocations too, and is no order to stop them. A restore, which
                         // begins where there are none, writes them before the rest of their cluster.
                         if (self.allocations.count() == 0 || events.iter().any(|event| event.value.is_none()))
@@ -96,10 +112,13 @@ impl Follower<'_> {
                     }
                     () = self.allocations.next_cleared() => {}
                     _ = probes.tick() => {
-                        if !self.is_current(&cluster, &claim, registered, seen).await? {
-                            return Ok("etcd is not as the watch left it, so the agent lists again");
+                        let was_in_doubt = is_in_doubt;
+                        is_in_doubt = !self.is_current(&cluster, &claim, registered, seen).await?;
+                        match (was_in_doubt, is_in_doubt) {
+                            (true, true) => return Ok("etcd is not as the watch left it, so the agent lists again"),
+                            (false, true) => probes.reset_after(CATCH_UP),
+                            (_, false) => self.allocations.retry_blocked(),
                         }
-                        self.allocations.retry_blocked();
                     }
                 }
                 self.allocations.reconcile(etcd).await?;
@@ -117,10 +136,11 @@ impl Follower<'_> {
         Key::new(table, &[&self.node.name, ""]).to_string()
     }
 
-    /// The current revision, and the UID of the cluster that etcd holds at it.
-    async fn cluster(&self) -> Result<(Revision, Option<String>), StoreError> {
+    /// The current revision, and the cluster that etcd holds at it.
+    async fn cluster(&self) -> Result<(Revision, Option<Cluster>), StoreError> {
         let (revision, [raw]) = self.etcd.read([format::KEY]).await?;
-        Ok((revision, raw.as_ref().map(format::cluster_uid).transpose()?))
+        let cluster = raw.map(|raw| format::cluster_uid(&raw).map(|uid| Cluster { uid, format: raw }));
+        Ok((revision, cluster.transpose()?))
     }
 
     /// Not by its UID, which a restore brings back.
@@ -129,23 +149,23 @@ impl Follower<'_> {
         Ok(raw.is_some_and(|raw| raw.revision <= listed_at))
     }
 
-    /// False after a restore, or when the watch has silently missed something.
+    /// False after a restore, or when the watch has missed something or has yet to deliver it.
     async fn is_current(
         &self,
-        cluster: &str,
+        cluster: &Cluster,
         claim: &str,
         registered: Revision,
         seen: Revision,
     ) -> Result<bool, StoreError> {
-        let prefix = self.etcd.full_key(self.prefix(Table::Allocation));
-        let nothing_newer = Compare::mod_revision(prefix.clone(), CompareOp::Less, seen.0 + 1).with_prefix();
-        let count = TxnOp::get(prefix, Some(GetOptions::new().with_prefix().with_count_only()));
-        let probe = Txn::new().when([nothing_newer, self.etcd.unchanged(claim, registered)]).and_then([count]);
-        let counted = match self.etcd.txn(probe).await?.op_responses().first() {
+        let (etcd, prefix) = (self.etcd, self.prefix(Table::Allocation));
+        let same_cluster = Compare::value(etcd.full_key(format::KEY), CompareOp::Equal, cluster.format.value.clone());
+        let guards = [same_cluster, etcd.unchanged(claim, registered), etcd.none_written_since(&prefix, seen)];
+        let count = TxnOp::get(etcd.full_key(prefix), Some(GetOptions::new().with_prefix().with_count_only()));
+        let answer = etcd.txn(Txn::new().when(guards).and_then([count])).await?;
+        let counted = match answer.op_responses().first() {
             Some(TxnOpResponse::Get(answer)) => usize::try_from(answer.count()).ok(),
             _ => None,
         };
-        let (revision, uid) = self.cluster().await?;
-        Ok(counted == Some(self.allocations.count()) && revision >= seen && uid.as_deref() == Some(cluster))
+        Ok(counted == Some(self.allocations.count()) && answer.header().is_some_and(|it| it.revision() >= seen.0))
     }
 }

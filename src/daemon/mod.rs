@@ -9,6 +9,7 @@ mod private_etcd;
 mod probe;
 mod settings;
 mod signals;
+mod simulate;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -63,6 +64,14 @@ enum Command {
     Completion(Completion),
     #[command(hide = true, name = private_etcd::SUBCOMMAND)]
     PrivateEtcd(private_etcd::Tether),
+    /// For benchmarks: run agents that report their tasks as running and start none
+    #[command(hide = true)]
+    SimulateAgents {
+        #[command(flatten)]
+        etcd: EtcdOptions,
+        #[command(flatten)]
+        fleet: simulate::Fleet,
+    },
 }
 
 #[derive(clap::Args)]
@@ -158,6 +167,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Probe(probe) => probe.run(),
         Command::Completion(completion) => completion.print(&described()),
         Command::PrivateEtcd(tether) => Err(tether.become_etcd()),
+        Command::SimulateAgents { etcd, fleet } => {
+            serve(&mut Builder::new_current_thread(), |shutdown| fleet.run(etcd.config(), shutdown))
+        }
     }
 }
 

@@ -152,18 +152,23 @@ impl Etcd {
 
     /// Reads keys linearizably, all at the one revision that is returned with them.
     pub async fn read<const N: usize>(&self, keys: [&str; N]) -> Result<(Revision, [Option<Raw>; N]), StoreError> {
-        let txn = Txn::new().and_then(keys.map(|key| TxnOp::get(self.full_key(key), None)));
+        let (revision, mut values) = self.read_all(&keys).await?;
+        Ok((revision, std::array::from_fn(|index| values.get_mut(index)?.take())))
+    }
+
+    /// [`Etcd::read`] for as many keys as a transaction holds.
+    pub async fn read_all(&self, keys: &[impl std::fmt::Display]) -> Result<(Revision, Vec<Option<Raw>>), StoreError> {
+        let txn = Txn::new().and_then(keys.iter().map(|key| TxnOp::get(self.full_key(key), None)).collect::<Vec<_>>());
         let response = self.call_any(CALL_TIMEOUT, |mut kv| {
             let txn = txn.clone();
             async move { kv.txn(txn).await }
         });
         let response = response.await?;
-        let mut answers = response.op_responses().into_iter();
-        let values = std::array::from_fn(|_| match answers.next() {
-            Some(TxnOpResponse::Get(mut answer)) => answer.take_kvs().pop().map(|pair| self.raw(pair)),
+        let values = response.op_responses().into_iter().map(|answer| match answer {
+            TxnOpResponse::Get(mut answer) => answer.take_kvs().pop().map(|pair| self.raw(pair)),
             _ => None,
         });
-        Ok((revision_of(response.header()), values))
+        Ok((revision_of(response.header()), values.collect()))
     }
 
     /// Every key that starts with `prefix`, at a revision that [`Etcd::read`] gave.

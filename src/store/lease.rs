@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use etcd_client::{Client, LeaseKeepAliveStream, LeaseKeeper};
 use tokio::sync::watch;
 
 use super::etcd::CALL_TIMEOUT;
@@ -67,26 +68,39 @@ async fn keep_alive(config: &EtcdConfig, id: i64, ttl: Duration, renewed: &watch
     let Ok(etcd) = Etcd::connect(config).await else { return };
     let period = ttl / 4;
     let mut backoff = Backoff::new(Duration::from_millis(50), period.min(Duration::from_secs(1)));
+    let (timeout, mut stream) = (period.clamp(Duration::from_secs(1), CALL_TIMEOUT), None);
     loop {
-        // A stream for each renewal costs little at this rate, and cannot go stale.
-        let renewal = etcd.call(period.clamp(Duration::from_secs(1), CALL_TIMEOUT), async |mut client| {
-            match client.lease_keep_alive(id).await {
-                Ok(_) => Ok(true),
-                Err(etcd_client::Error::LeaseKeepAliveError(why)) if why.contains("not found") => Ok(false),
-                Err(error) => Err(error),
-            }
-        });
-        match renewal.await {
-            Ok(true) => {
+        // Only a stream that has just answered is used again, so no answer is taken for a later request's.
+        let open = stream.take();
+        match etcd.call(timeout, async |client| renew(client, id, open).await).await {
+            Ok(Some(answered)) => {
+                stream = Some(answered);
                 renewed.send_replace(Instant::now());
                 backoff.reset();
                 tokio::time::sleep(period).await;
             }
-            Ok(false) | Err(StoreError::LeaseGone) => return,
+            Ok(None) | Err(StoreError::LeaseGone) => return,
             Err(error) => {
                 tracing::debug!("could not renew the lease: {error}");
                 backoff.wait().await;
             }
         }
+    }
+}
+
+type Stream = (LeaseKeeper, LeaseKeepAliveStream);
+
+/// Renews on the open stream, or else on a new one, and gives that stream. `None` when the lease is gone.
+async fn renew(mut client: Client, id: i64, open: Option<Stream>) -> Result<Option<Stream>, etcd_client::Error> {
+    if let Some((mut requests, mut answers)) = open
+        && requests.keep_alive().await.is_ok()
+        && let Ok(Some(answer)) = answers.message().await
+    {
+        return Ok((answer.ttl() > 0).then_some((requests, answers)));
+    }
+    match client.lease_keep_alive(id).await {
+        Ok(stream) => Ok(Some(stream)),
+        Err(etcd_client::Error::LeaseKeepAliveError(why)) if why.contains("not found") => Ok(None),
+        Err(error) => Err(error),
     }
 }

@@ -61,6 +61,7 @@ mod sdk_examples;
 mod secrets;
 mod settings;
 mod shop;
+mod simulated_agents;
 mod spine;
 mod spine_api;
 mod spine_scheduling;

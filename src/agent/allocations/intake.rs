@@ -7,11 +7,8 @@ use crate::agent::data::{SHARED, is_folder_name};
 use crate::agent::driver;
 use crate::agent::record::{Assignment, Record};
 use crate::model::{Allocation, AllocationPhase, AllocationStatus, Health, Role, TaskState};
-use crate::state::{self, Key};
-use crate::store::{Etcd, StoreError, clock, codec};
-
-/// Versions can be large, and a record has its own copy of what it needs.
-const VERSIONS_CACHED: usize = 8;
+use crate::state::Key;
+use crate::store::{Etcd, StoreError, clock};
 
 impl Allocations {
     pub(super) async fn take_on(
@@ -62,7 +59,8 @@ impl Allocations {
 
     /// The allocation whose files a new one takes over. One that is to go on running, as a canary's primary is, keeps them.
     fn predecessor(&self, heir: &Assignment) -> Option<String> {
-        let first = heir.allocation.spec.replaces.as_ref().filter(|_| heir.group.ephemeral_disk.sticky);
+        let has_files = heir.group.ephemeral_disk.sticky && !self.node.is_simulated;
+        let first = heir.allocation.spec.replaces.as_ref().filter(|_| has_files);
         // One that was replaced before the agent saw it has no files, but its own predecessor may.
         let line =
             std::iter::successors(first, |id| self.assigned.get(*id)?.allocation.as_ref()?.spec.replaces.as_ref());
@@ -83,20 +81,9 @@ impl Allocations {
         etcd: &Etcd,
         allocation: &Arc<Allocation>,
     ) -> Result<Result<Assignment, String>, StoreError> {
-        let key = Key::job_version(&allocation.metadata.namespace, &allocation.spec.job_ref);
-        let version = match self.versions.iter().find(|(cached, _)| *cached == key) {
-            Some((_, version)) => version.clone(),
-            None => {
-                let (_, [raw]) = etcd.read([&key.to_string()]).await?;
-                let version = match raw.map(|raw| codec::decode(&key, &raw.value, raw.revision)) {
-                    Some(Ok(state::Record::JobVersion(version))) => version,
-                    Some(Err(why)) => return Ok(Err(format!("its job version, {key}, cannot be decoded: {why}"))),
-                    _ => return Ok(Err(format!("its job version, {key}, is missing"))),
-                };
-                self.versions.truncate(VERSIONS_CACHED - 1);
-                self.versions.insert(0, (key, version.clone()));
-                version
-            }
+        let version = match self.version(etcd, allocation).await? {
+            Ok(version) => version,
+            Err(why) => return Ok(Err(why)),
         };
         let job = &version.spec.job;
         Ok(match job.group(&allocation.spec.group) {

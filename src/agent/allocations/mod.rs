@@ -1,6 +1,7 @@
 //! Brings what runs on the node in line with what etcd assigns to it.
 
 mod intake;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub(super) struct Allocations {
     dirty: BTreeSet<String>,
     /// Their job version cannot be read.
     blocked: BTreeSet<String>,
+    /// The latest to be read come first.
     versions: Vec<(Key, Arc<JobVersion>)>,
     removals: JoinSet<String>,
     runners: TaskTracker,
@@ -56,9 +58,9 @@ pub(super) struct Allocations {
 const STOP_MARGIN: Duration = Duration::from_secs(30);
 
 impl Allocations {
-    /// Takes over what the data folder holds. Needs no etcd.
-    pub fn recover(node: &Arc<Node>) -> std::io::Result<Self> {
-        let mut this = Self {
+    /// Of a node that has nothing yet.
+    pub fn new(node: &Arc<Node>) -> Self {
+        Self {
             node: node.clone(),
             cluster: String::new(),
             assigned: BTreeMap::new(),
@@ -68,7 +70,12 @@ impl Allocations {
             versions: Vec::new(),
             removals: JoinSet::new(),
             runners: TaskTracker::new(),
-        };
+        }
+    }
+
+    /// Takes over what the data folder holds. Needs no etcd.
+    pub fn recover(node: &Arc<Node>) -> std::io::Result<Self> {
+        let mut this = Self::new(node);
         let mut records = Vec::new();
         for id in node.data.allocation_ids()? {
             let dir = node.data.allocation(&id);

@@ -2,6 +2,7 @@
 
 mod docker;
 mod process;
+mod simulated;
 mod strays;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::sync::mpsc;
 
 pub(super) use docker::{DockerTask, Engine, container_name};
 pub(super) use process::{Isolation, ProcessTask, find_shim};
+pub(super) use simulated::SimulatedTask;
 
 use super::Node;
 use super::handle::Handle;
@@ -128,6 +130,9 @@ pub(super) async fn open_session(
 /// Ends whatever can be found of an allocation of which there is no record.
 pub(super) async fn end_unrecorded(node: &Node, id: &str) {
     const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+    if node.is_simulated {
+        return;
+    }
     strays::end(id, None, None, KILL_TIMEOUT).await;
     node.isolation.remove_allocation(id).await;
     node.docker.remove_allocation(id).await;

@@ -11,7 +11,7 @@ use futures::future::join_all;
 
 pub(super) use stop::longest_stop;
 
-use super::driver::{DockerTask, ProcessTask};
+use super::driver::{DockerTask, ProcessTask, SimulatedTask};
 use super::handle::{Handle, sleep_until};
 use super::record::{Ending, Record};
 use super::{checks, folders};
@@ -31,6 +31,9 @@ pub(super) async fn run(handle: Arc<Handle>, recovered: bool) {
         let supervise = |task: &Task| {
             let (handle, name) = (handle.clone(), task.name.clone());
             match task.docker {
+                _ if handle.node.is_simulated => {
+                    supervise(SimulatedTask::new(task, assignment.job_type), handle, name, recovered).boxed()
+                }
                 Some(_) => supervise(DockerTask::new(handle.clone(), task), handle, name, recovered).boxed(),
                 None => supervise(ProcessTask::new(handle.clone(), task), handle, name, recovered).boxed(),
             }

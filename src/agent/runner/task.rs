@@ -90,7 +90,7 @@ async fn get_ready(driver: &impl Driver, handle: &Handle, name: &str) -> Result<
     handle.until(|record| record.may_start(name)).await;
     let policy = handle.read(policy);
     handle.update_task(name, |task, now| task.restart(&policy, now));
-    if let Some(task) = handle.assignment().group.task(name) {
+    if let Some(task) = handle.assignment().group.task(name).filter(|_| !handle.node.is_simulated) {
         folders::prepare(handle, task)?;
         artifacts::fetch(handle, task).await;
         driver.prepare().await?;
@@ -107,7 +107,7 @@ async fn watch(driver: &impl Driver, handle: &Handle, name: &str, run: u64) -> E
         pending().await
     };
     let follow_templates = async {
-        match handle.assignment().group.task(name) {
+        match handle.assignment().group.task(name).filter(|_| !handle.node.is_simulated) {
             Some(task) => templates::follow(handle, task).await,
             None => pending().await,
         }

@@ -33,6 +33,11 @@ impl Isolation {
         Self { sandbox: sandbox.and_then(|()| try_namespaces()), user, cgroups }
     }
 
+    /// For a node that confines nothing.
+    pub fn lacking(why: &str) -> Self {
+        Self { sandbox: Err(why.into()), user: Err(why.into()), cgroups: Err(why.into()) }
+    }
+
     /// `sandbox`, `user`, `limits` and `cores`, or why not.
     pub fn abilities(&self) -> Vec<(&'static str, Result<(), String>)> {
         vec![
