@@ -6,6 +6,7 @@
 
 #[path = "../../tests/e2e/harness/mod.rs"]
 mod harness;
+mod live;
 mod place;
 mod usage;
 
@@ -18,6 +19,8 @@ use clap::Parser;
 enum Benchmark {
     /// Placements per second on simulated nodes
     Place(place::Options),
+    /// Agents that hold leases, watch and report: the time until all is healthy
+    Live(live::Options),
 }
 
 fn main() -> ExitCode {
@@ -29,8 +32,10 @@ fn main() -> ExitCode {
     if arguments.len() == 1 {
         arguments.push("place".into());
     }
-    let Benchmark::Place(options) = Benchmark::parse_from(arguments);
-    let result = place::run(&options);
+    let result = match Benchmark::parse_from(arguments) {
+        Benchmark::Place(options) => place::run(&options),
+        Benchmark::Live(options) => live::run(&options),
+    };
     println!("{result}");
     if result["complete"] == true { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
