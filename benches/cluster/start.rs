@@ -110,7 +110,7 @@ fn start_ms(subject: &impl Orchestrator, name: &str) -> f64 {
     subject.remove(name);
     wait_for("the task and its helpers to end", || subject.workloads().is_empty());
     // Long enough for Nomad's batched status updates, and uneven so that no run keeps step with a timer.
-    sleep(Duration::from_millis(fastrand::u64(300..600)));
+    sleep(Duration::from_millis(fastrand::u64(500..1000)));
     started.duration_since(applied).expect("the clock was set back").as_secs_f64() * 1000.0
 }
 

@@ -61,6 +61,7 @@ struct Api {
     access_changes: access::Changes,
     keyring: Keyring,
     feed: inputs::Feed,
+    together: write::Together,
     disabled_loops: Vec<OptionalLoop>,
     metrics: metrics::Metrics,
     /// Cancelled when the controller is asked to end, which `--shutdown-delay` later it does.
@@ -109,6 +110,7 @@ pub(crate) async fn run(
         access_changes: access::Changes::new(),
         keyring: keyring.unwrap_or_default(),
         feed: inputs::Feed::new(),
+        together: write::Together::start(etcd.clone()),
         disabled_loops: options.disabled_loops.clone(),
         metrics: metrics::Metrics::new(options.etcd_quota),
         leaving: leaving.clone(),

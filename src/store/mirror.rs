@@ -63,6 +63,13 @@ impl Journal {
     }
 }
 
+impl Etcd {
+    /// A write that changes nothing but the revision.
+    pub fn put_sync(&self) -> etcd_client::TxnOp {
+        self.put(SYNC_KEY, br#"{"apiVersion":"orch.io/v1","kind":"Sync","metadata":{"name":"sync"}}"#.to_vec())
+    }
+}
+
 impl Mirror {
     pub fn new(etcd: &Etcd) -> Self {
         let loading = StoreError::unavailable(etcd.endpoints(), "the cluster is not loaded yet");
@@ -138,8 +145,7 @@ impl Mirror {
                     && reached.is_some()
                     && !nudged
                 {
-                    let value = br#"{"apiVersion":"orch.io/v1","kind":"Sync","metadata":{"name":"sync"}}"#.to_vec();
-                    wanted = etcd.write(Vec::new(), vec![etcd.put(SYNC_KEY, value)]).await?.unwrap_or(wanted);
+                    wanted = etcd.write(Vec::new(), vec![etcd.put_sync()]).await?.unwrap_or(wanted);
                     nudged = true;
                 }
             }

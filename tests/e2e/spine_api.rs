@@ -244,3 +244,27 @@ fn a_write_with_an_option_that_would_be_ignored_is_refused() {
     assert_eq!(cluster.etcd.revision(), revision);
     expect(cluster.api("DELETE", &format!("{JOBS}/apply"), &json!({"propagationPolicy": "Background"})), 200);
 }
+
+#[test]
+fn of_many_applies_that_race_to_create_a_job_exactly_one_does() {
+    let cluster = Cluster::start(0);
+    let other = cluster.new_controller().start();
+    let urls = [cluster.url(), other.url()];
+    let outcomes: Vec<(String, String)> = std::thread::scope(|threads| {
+        let apply_all = |url: &String| {
+            let apply = |name: String| {
+                let request = http().put(format!("{url}/apis/orch.io/v1/namespaces/default/jobs/{name}/apply"));
+                let reply = send(request.json(&job(&name, "service", 1, "true")));
+                (name, reply.headers["orch-outcome"].to_str().unwrap().to_owned())
+            };
+            (0..20).map(|number| apply(format!("job-{number}"))).collect::<Vec<_>>()
+        };
+        let racers: Vec<_> = urls.iter().cycle().take(8).map(|url| threads.spawn(move || apply_all(url))).collect();
+        racers.into_iter().flat_map(|racer| racer.join().unwrap()).collect()
+    });
+    let mut created: Vec<_> = outcomes.iter().filter(|(_, outcome)| outcome != "unchanged").collect();
+    assert!(created.len() == 20 && created.iter().all(|(_, outcome)| outcome == "created"), "{created:?}");
+    created.sort();
+    created.dedup();
+    assert_eq!((created.len(), cluster.etcd.keys("jobversions/").len()), (20, 20));
+}

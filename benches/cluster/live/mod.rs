@@ -13,6 +13,7 @@ use clap::value_parser;
 use orch::model::{Allocation, AllocationPhase, Desired, Diagnosis, Health, Node, NodePhase};
 use serde_json::{Value, json};
 
+use crate::figures::rounded;
 use crate::harness::{self, Background, Cluster, Setup, wait_for};
 use crate::usage::{cpu_seconds, peak_rss_mib};
 use tally::{Stage, Tally};
@@ -179,8 +180,4 @@ fn verify(cluster: &Cluster, wanted: usize) -> usize {
 
 fn by_process(figure: impl Fn(usize) -> f64) -> Value {
     json!({"controller": rounded(figure(0)), "etcd": rounded(figure(1)), "agents": rounded(figure(2))})
-}
-
-fn rounded(value: f64) -> f64 {
-    (value * 1000.0).round() / 1000.0
 }

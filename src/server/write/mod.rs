@@ -6,6 +6,7 @@ mod object;
 mod patch;
 mod scale;
 mod stored;
+mod together;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(super) use self::body::{LARGEST_BODY, Written};
 pub(super) use self::object::decode_job;
 pub(super) use self::patch::PATCH_TYPES;
 pub(super) use self::scale::scale_of;
+pub(super) use self::together::Together;
 use super::error::{ApiError, ApiResult};
 use super::read::{self, Shown};
 use super::target::Target;
@@ -141,11 +143,19 @@ async fn attempt(api: &Api, target: &Target, written: &Written, mode: Mode) -> A
         let preview = Preview { outcome, changes: plan.changes, notes: plan.notes, ..Preview::default() };
         return Ok(Some(Json(preview).into_response()));
     }
-    if outcome == ApplyOutcome::Created {
+    if let Some(namespace) = &target.presumed_new_in {
+        plan.change = plan.change.relying_on(namespace);
+    } else if outcome == ApplyOutcome::Created {
         plan.guards.extend(namespace_guard(api, target).await?);
     }
     if written.options.dry_run.is_none() && outcome != ApplyOutcome::Unchanged {
-        let Some(revision) = api.commit(&plan.change, plan.guards).await? else { return Ok(None) };
+        let may_share = target.presumed_new_in.is_some() && plan.guards.is_empty();
+        let shared = if may_share { api.together.commit(&plan.change).await } else { None };
+        let written_at = match shared {
+            Some(outcome) => outcome?,
+            None => api.commit(&plan.change, plan.guards).await?,
+        };
+        let Some(revision) = written_at else { return Ok(None) };
         plan.view = plan.view.at(revision);
     }
     let mut response = match target.operation.as_str() {
@@ -179,9 +189,6 @@ async fn namespace_guard(api: &Api, target: &Target) -> ApiResult<Option<Compare
         return Ok(None);
     }
     let key = Key::new(Table::Namespace, &[&target.namespace]);
-    if let Some(namespace) = &target.presumed_new_in {
-        return Ok(Some(api.etcd.unchanged(key, namespace.metadata.resource_version)));
-    }
     let (_, [raw]) = api.etcd.read([&key.to_string()]).await?;
     match read::decode(&key, raw)? {
         None => Err(super::policy::missing(&target.namespace).into()),
