@@ -167,7 +167,7 @@ fn etcdctl_shows_a_jobs_life_as_json_and_then_nothing() {
     wait_for("the tasks to end", || cluster.processes().is_empty());
     wait_for("only the cluster's own keys to be left", || {
         cluster.orchctl("gc").ok();
-        let own = ["format", "leader", "controllers/", "namespaces/", "nodes/", "nodeleases/", "events/"];
+        let own = ["format", "leader", "sync", "controllers/", "namespaces/", "nodes/", "nodeleases/", "events/"];
         cluster.etcd.keys("").iter().all(|key| own.iter().any(|prefix| key.starts_with(prefix)))
     });
     watch.wait_for_output("DELETE\n/orch/v1/allocations/");
