@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::Node;
 use super::data::AllocationDir;
@@ -11,6 +12,8 @@ use super::environment::SeenSecrets;
 use super::record::{Assignment, Record, TaskRecord};
 use crate::model::Timestamp;
 use crate::store::clock;
+
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Handle {
     pub node: Arc<Node>,
@@ -21,6 +24,7 @@ pub(super) struct Handle {
     record: watch::Sender<Record>,
     /// Its folder is being removed, and must not be made again.
     closed: AtomicBool,
+    save_failed: Notify,
 }
 
 impl Handle {
@@ -34,6 +38,7 @@ impl Handle {
             seen_secrets: SeenSecrets::default(),
             record,
             closed: AtomicBool::new(false),
+            save_failed: Notify::new(),
         })
     }
 
@@ -60,12 +65,24 @@ impl Handle {
                 if !self.node.is_simulated
                     && let Err(error) = self.dir.save(record)
                 {
-                    tracing::warn!(allocation = self.id, "cannot save its state: {error}");
+                    tracing::warn!(allocation = self.id, "cannot save its state, and will keep trying: {error}");
+                    self.save_failed.notify_one();
                 }
                 self.publish(record);
             }
             changed
         });
+    }
+
+    /// Never returns. Without this, a record that met a full disk would stay unsaved until its next change, and the next
+    /// agent would end its tasks as unknown.
+    pub async fn keep_saved(&self) {
+        loop {
+            self.save_failed.notified().await;
+            while self.read(|record| !self.closed.load(Ordering::Relaxed) && self.dir.save(record).is_err()) {
+                tokio::time::sleep(SAVE_AGAIN_AFTER).await;
+            }
+        }
     }
 
     pub fn update_task(&self, name: &str, change: impl FnOnce(&mut TaskRecord, Timestamp)) {

@@ -35,6 +35,7 @@ mod drain;
 mod exec;
 mod extension_cli;
 mod founding_faults;
+mod full_disk;
 mod guarantees;
 mod harness;
 mod harness_checks;

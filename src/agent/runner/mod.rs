@@ -44,6 +44,7 @@ pub(super) async fn run(handle: Arc<Handle>, recovered: bool) {
         biased;
         () = tasks => {}
         () = keep_time(&handle) => {}
+        () = handle.keep_saved() => {}
         () = checks::run(&handle) => {}
         () = stop_when_cut_off(&handle) => {}
     }

@@ -50,6 +50,7 @@ fn start(agent: &mut File) -> io::Result<Shim> {
     let mut launch: Launch = read_line(&mut BufReader::new(agent))?;
     // Only one shim can make the journal, so no run starts twice.
     let journal = File::options().append(true).create_new(true).open(&launch.journal)?;
+    reserve(&journal).inspect_err(|_| drop(std::fs::remove_file(&launch.journal)))?;
     let (exits, exits_writer) = io::pipe()?;
     let reaper_journal = journal.try_clone()?;
 
@@ -81,6 +82,16 @@ fn start(agent: &mut File) -> io::Result<Shim> {
         signalled: BTreeSet::new(),
         next_look: None,
     })
+}
+
+/// A run whose exit could not be noted would count as lost and be run again, so none starts without room for that.
+fn reserve(journal: &File) -> io::Result<()> {
+    const BYTES: u64 = 16 << 10;
+    match rustix::fs::fallocate(journal, rustix::fs::FallocateFlags::KEEP_SIZE, 0, BYTES) {
+        Err(full @ (Errno::NOSPC | Errno::DQUOT)) => Err(full.into()),
+        // Not every file system can reserve room.
+        _ => Ok(()),
+    }
 }
 
 fn spawn(launch: &mut Launch) -> io::Result<(Child, Option<Init>)> {
