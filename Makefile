@@ -17,7 +17,7 @@ RELEASE_TOOLS = $(DEV_TOOLS) etcdctl busybox openssl kubectl kube-apiserver helm
 PYTHON = scripts/with-tools python3 python-env -- python-env
 PYTHON_EXAMPLE = examples/site-operator
 
-.PHONY: dev images simulate test test-release capture-keys lint lint-python
+.PHONY: dev images simulate faults soak test test-release capture-keys lint lint-python
 
 # Runs a one-machine cluster with the example web job, until Ctrl-C.
 dev:
@@ -50,10 +50,18 @@ simulate:
 	ORCH_SIMULATION_SEEDS=$(SEEDS) ORCH_SIMULATION_FIRST=$(FIRST) scripts/with-tools protoc -- \
 		$(CARGO) test --locked --release --lib simulation::every_invariant -- --nocapture
 
+# Injects each kind of fault once, as root. For more: make faults FLAGS='--seed 7 --count 500'
+FLAGS ?=
+faults:
+	scripts/with-tools protoc etcd etcdctl faketime -- $(CARGO) test --locked --all-features --test faults -- run $(FLAGS)
+
+soak:
+	scripts/with-tools protoc etcd etcdctl -- $(CARGO) test --locked --all-features --test faults -- soak $(FLAGS)
+
 lint: lint-python
 	$(CARGO) fmt --check
 	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-features --all-targets -- -D warnings
-	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-features --test release -- -D warnings
+	scripts/with-tools protoc -- $(CARGO) clippy --locked --all-features --test release --test faults -- -D warnings
 	scripts/with-tools protoc -- $(CARGO) clippy --locked --no-default-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' scripts/with-tools protoc -- $(CARGO) doc --locked --all-features --no-deps --lib --document-private-items
 	scripts/with-tools shellcheck -- shellcheck .ci/run deploy/build-images scripts/dev scripts/with-tools

@@ -1,0 +1,133 @@
+//! Starts and ends the one daemon of each host.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::network::{Host, MEMBERS};
+use super::relay::Relay;
+use super::sandbox::mount_tmpfs;
+use crate::harness::{Signal, signal};
+
+pub const NODE_MILLICORES: u64 = 1200;
+const ETCD_QUOTA: u64 = 32 << 20;
+
+pub struct Daemons {
+    folder: PathBuf,
+    pub binaries: PathBuf,
+    running: BTreeMap<Host, Child>,
+    /// libfaketime, for those of orch's daemons that start while it is set.
+    pub preload: Option<PathBuf>,
+}
+
+impl Daemons {
+    pub fn new(folder: &Path, binaries: &Path) -> Self {
+        let daemons =
+            Self { folder: folder.into(), binaries: binaries.into(), running: BTreeMap::new(), preload: None };
+        for host in Host::all() {
+            mount_tmpfs(&daemons.disk(host), if MEMBERS.contains(&host) { "2g" } else { "16m" });
+        }
+        daemons.set_clock(0);
+        daemons
+    }
+
+    pub fn disk(&self, host: Host) -> PathBuf {
+        self.folder.join("disks").join(host.to_string())
+    }
+
+    pub fn data(&self, host: Host) -> PathBuf {
+        self.disk(host).join("data")
+    }
+
+    /// Sets the wall clock of the daemons that have libfaketime that many seconds ahead.
+    pub fn set_clock(&self, seconds: i64) {
+        fs::write(self.folder.join("clock.new"), format!("{seconds:+}\n")).unwrap();
+        fs::rename(self.folder.join("clock.new"), self.folder.join("clock")).unwrap();
+    }
+
+    /// The flags that say which member of which etcd cluster this is.
+    pub fn membership(&self, member: Host) -> Vec<String> {
+        let peer = |member: Host| format!("http://{}:2380", member.ip());
+        vec![
+            format!("--name={member}"),
+            format!("--data-dir={}", self.data(member).display()),
+            format!("--initial-advertise-peer-urls={}", peer(member)),
+            format!("--initial-cluster={}", MEMBERS.map(|it| format!("{it}={}", peer(it))).join(",")),
+        ]
+    }
+
+    pub fn start(&mut self, hosts: &[Host]) {
+        for &host in hosts {
+            let log = File::options().create(true).append(true).open(self.folder.join(format!("{host}.log"))).unwrap();
+            let mut command = self.command(host);
+            let child = command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+            assert!(self.running.insert(host, child).is_none(), "{host} was started twice");
+        }
+    }
+
+    fn command(&self, host: Host) -> Command {
+        let mut command = Command::new("ip");
+        command.args(["netns", "exec", &host.to_string(), "env"]);
+        if let Some(library) = self.preload.as_ref().filter(|_| !MEMBERS.contains(&host)) {
+            command.arg(format!("LD_PRELOAD={}", library.display()));
+            command.env("FAKETIME_TIMESTAMP_FILE", self.folder.join("clock"));
+            command.env("FAKETIME_CACHE_DURATION", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        }
+        let (url, address) = (host.url(), host.address());
+        let flags = match host {
+            Host::Etcd(_) => {
+                command.arg("etcd").args(self.membership(host));
+                format!(
+                    "--listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls http://{}:2380 \
+                     --quota-backend-bytes {ETCD_QUOTA} --snapshot-count 10000 --pre-vote --logger zap --log-level warn",
+                    host.ip()
+                )
+            }
+            // The harness compacts, and only what it has recorded.
+            Host::Controller(_) => {
+                command.arg(self.binaries.join("orchd"));
+                format!(
+                    "controller --etcd {} --listen {address} --insecure --lease-ttl 4s --node-grace 6s --gc-age 15s \
+                     --compact-every 0",
+                    MEMBERS.map(Relay::url).join(",")
+                )
+            }
+            Host::Node(_) => {
+                command.arg(self.binaries.join("orchd")).args(["agent", "--data-dir"]).arg(self.data(host));
+                format!(
+                    "--etcd {} --listen {address} --insecure --name {host} --drivers process --lease-ttl 5s \
+                     --cpu {NODE_MILLICORES}m --memory 4Gi --port-range 20000-20015",
+                    MEMBERS.map(Host::url).join(",")
+                )
+            }
+        };
+        command.args(flags.split_whitespace());
+        command
+    }
+
+    pub fn signal(&self, host: Host, which: Signal) {
+        signal(self.running[&host].id(), which);
+    }
+
+    pub fn kill(&mut self, hosts: &[Host]) {
+        hosts.iter().for_each(|host| self.signal(*host, Signal::KILL));
+        for host in hosts {
+            self.running.remove(host).unwrap().wait().unwrap();
+        }
+    }
+
+    /// Those that have ended by themselves.
+    pub fn exited(&mut self) -> Vec<String> {
+        let exit = |(host, child): (&Host, &mut Child)| Some(format!("{host} ({})", child.try_wait().unwrap()?));
+        self.running.iter_mut().filter_map(exit).collect()
+    }
+}
+
+/// The library that belongs to the `faketime` on PATH, installed or only unpacked.
+pub fn find_libfaketime() -> Option<PathBuf> {
+    let library = format!("lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    let path = std::env::var_os("PATH")?;
+    let mut places = std::env::split_paths(&path).flat_map(|bin| ["..", "../root/usr"].map(|up| bin.join(up)));
+    places.find_map(|place| place.join(&library).canonicalize().ok())
+}
